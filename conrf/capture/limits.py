@@ -1,0 +1,10 @@
+"""How large a capture may be. docs/capturing.md lists these."""
+
+MIN_PHOTOS = 3
+MAX_PHOTOS = 2000
+MAX_UNPOSED_PHOTOS = 500
+MAX_PIXELS = 80_000_000  # of one photo or video frame
+MAX_FILES = 50_000
+MAX_UNPACKED_BYTES = 20 * 10**9
+MAX_JSON_BYTES = 50 * 10**6
+MAX_VIDEO_SECONDS = 600

@@ -1,9 +1,8 @@
-"""How large a capture may be. docs/capturing.md lists these."""
+"""How large a capture may be. docs/capturing.md lists these. The limit on a picture's pixels is in conrf.images."""
 
 MIN_PHOTOS = 3
 MAX_PHOTOS = 2000
 MAX_UNPOSED_PHOTOS = 500
-MAX_PIXELS = 80_000_000  # of one photo or video frame
 MAX_FILES = 50_000
 MAX_UNPACKED_BYTES = 20 * 10**9
 MAX_JSON_BYTES = 50 * 10**6

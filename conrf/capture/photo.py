@@ -11,7 +11,7 @@ from ..errors import InputError
 from .limits import MAX_PHOTOS, MIN_PHOTOS
 from .pictures import opened, quarter_turns, read_pixels
 
-MISSING = "its image file is missing"
+MISSING = "its image file is not in the capture's folder"
 HOLD_OUT_EVERY = 8
 ADVICE = (
     "Take 20 to 100 sharp photos of a still, textured scene. Step sideways between them rather than turning on the "

@@ -1,7 +1,8 @@
 """Picture files as pixels."""
 
+import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -9,12 +10,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from ..errors import InputError
-from .limits import MAX_PIXELS
-
-with suppress(ImportError):
-    from pillow_heif import register_heif_opener
-
-    register_heif_opener()
+from ..images import MOST_PIXELS  # importing this also lets Pillow open HEIC
 
 HEIC_SUFFIXES = (".heic", ".heif")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", *HEIC_SUFFIXES)
@@ -28,10 +24,13 @@ def opened(path: Path) -> Iterator[Image.Image]:
     Image.init()
     # Named formats only: Pillow would hand PostScript, whatever the file is called, to another program.
     formats = [name for name in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIF") if name in Image.OPEN]
-    too_large = f"{path.name} has more than {MAX_PIXELS // 10**6} megapixels. Reduce the photos."
+    too_large = f"{path.name} has more than {MOST_PIXELS // 10**6} megapixels. Reduce the photos."
     try:
-        with Image.open(path, formats=formats) as image:
-            if image.width * image.height > MAX_PIXELS:
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            Image.open(path, formats=formats) as image,
+        ):
+            if image.width * image.height > MOST_PIXELS:
                 raise InputError(too_large)
             yield image
     except InputError:
@@ -46,6 +45,8 @@ def opened(path: Path) -> Iterator[Image.Image]:
 
 def quarter_turns(image: Image.Image) -> int:
     """How many quarter turns anticlockwise stand the stored pixels upright, by their EXIF tag."""
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 0
     exif = Image.Image.getexif(image)  # a PNG's own method decodes the whole picture first
     return {8: 1, 3: 2, 6: 3}.get(exif.get(ExifTags.Base.Orientation, 1), 0)
 

@@ -23,9 +23,9 @@ Job = list[dict[str, Any]]
 Pair = tuple[int, int]
 
 THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-FEATURES = 2500  # for each photo, roughly
+FEATURES = 4000  # for each photo, roughly
 RATIO = 0.8  # a match must be this much nearer than the next best
-NEXT, SIMILAR = 2, 6  # each photo is matched with the next few, and with those that look most like it
+NEXT, SIMILAR = 2, 8  # each photo is matched with the next few, and with those that look most like it
 ALL_PAIRS_UP_TO = 20  # photos
 DEFAULT_FOCAL = 0.85  # times the longer side: a phone's main camera
 
@@ -52,7 +52,7 @@ def find_features(folder: Path, double_below: int, photo: dict[str, Any]) -> Fea
     """SIFT features. Small or plain pictures are searched at twice their size, which takes four times as long."""
     grey = np.load(folder / f"{photo['index']}.npy")
     options = pycolmap.FeatureExtractionOptions(num_threads=1)
-    options.sift.max_num_features, options.sift.peak_threshold = FEATURES, 0.004
+    options.sift.max_num_features, options.sift.peak_threshold = FEATURES, 0.002
     for options.sift.first_octave in (0, -1):
         extractor = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu)
         keypoints, descriptors = extractor.extract(pycolmap.Bitmap.from_array(grey))
@@ -110,7 +110,7 @@ def choose_pairs(features: list[Features]) -> list[Pair]:
 
 def pose(folder: Path, job: Job) -> None:
     """Write the largest COLMAP model of the photos into `folder`, or nothing if there is none."""
-    features = in_parallel(partial(find_features, folder, 600), job, "Finding features")
+    features = in_parallel(partial(find_features, folder, 1000), job, "Finding features")
     database_path = folder / "database.db"
     with pycolmap.Database.open(database_path) as database:
         lenses: dict[str, pycolmap.Camera] = {}
@@ -138,7 +138,7 @@ def pose(folder: Path, job: Job) -> None:
             database.write_matches(a + 1, b + 1, matches)
             database.write_two_view_geometry(a + 1, b + 1, geometry)
     if models := place_cameras(database_path, len(job)):
-        max(models, key=lambda model: model.num_reg_images()).write(folder)
+        polished(max(models, key=lambda model: model.num_reg_images())).write(folder)
 
 
 def place_cameras(database: Path, count: int) -> list[pycolmap.Reconstruction]:
@@ -154,6 +154,26 @@ def place_cameras(database: Path, count: int) -> list[pycolmap.Reconstruction]:
     scratch = database.parent
     models = pycolmap.incremental_mapping(database, scratch, scratch / "models", options, next_image_callback=step)
     return list(models.values())
+
+
+def polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
+    """The model after a robust adjustment, in which each photo gets its own focal length: phones refocus and zoom."""
+    options = pycolmap.BundleAdjustmentOptions(print_summary=False)
+    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+    options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.num_threads = 20, 1
+    pycolmap.bundle_adjustment(model, options)
+    separate = pycolmap.Reconstruction()
+    for number in model.reg_image_ids():
+        image = model.images[number]
+        separate.add_camera_with_trivial_rig(pycolmap.Camera(image.camera.todict() | {"camera_id": number}))
+        keypoints = np.array([point.xy for point in image.points2D])
+        copy = pycolmap.Image(name=image.name, keypoints=keypoints, camera_id=number, image_id=number)
+        separate.add_image_with_trivial_frame(copy, image.cam_from_world())
+    for point in model.points3D.values():
+        separate.add_point3D(point.xyz, point.track)
+    options.refine_extra_params = False
+    pycolmap.bundle_adjustment(separate, options)
+    return separate
 
 
 def triangulate(folder: Path, job: Job) -> None:

@@ -85,9 +85,7 @@ def _camera(settings: dict[str, Any], picture: Path, file: str) -> Camera:
     if matrix.shape not in ((3, 4), (4, 4)):
         raise InputError(f"In {file}, the transform_matrix of {picture.name} is not 4x4.")
     if len(matrix) == 4 and (np.abs(matrix[3, :3]) > 1e-4).any():
-        raise InputError(
-            f"In {file}, the transform_matrix of {picture.name} is transposed: its last row is not 0 0 0 1."
-        )
+        raise InputError(f"In {file}, the transform_matrix of {picture.name} looks transposed: it must end 0 0 0 1.")
     pose = matrix[:3] * OPENGL_TO_OPENCV
     return Camera(pose, round(width), round(height), fx or fy, fy or fx, cx, cy, (k1, k2, p1, p2, k3))
 

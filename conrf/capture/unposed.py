@@ -41,11 +41,10 @@ def pose_videos(videos: list[Path], work: Path) -> Capture:
 
 
 def pose_photos(folder: Folder, work: Path) -> Capture:
-    """Pose the pictures in `images/`, or else all the folder's pictures. Those with an EXIF rotation get upright copies."""
+    """Pose the pictures in `images/`, or else all of them. Those with an EXIF rotation get upright copies."""
     place = next(iter(folder.image_folders(Name())), Name())
     names = sorted((name for name in folder.pictures if name.is_relative_to(place)), key=_shooting_order)
     check_count(len(names), MAX_UNPOSED_PHOTOS)
-    check_enough(len(names), {})
     paths = {str(name): folder.root / name for name in names}
     result = kept(work, "poses", paths.values(), partial(_estimate, list(paths.values())))
     model = read_model(result / "cameras.bin") if (result / "cameras.bin").exists() else {}
@@ -72,14 +71,15 @@ def _shooting_order(name: Name) -> str:
 
 
 def _estimate(paths: list[Path], target: Path) -> None:
-    job = []
+    job, unreadable = [], {}
     for index, path in enumerate(track(paths, "Reading photos")):
         try:
             job.append(_prepare(path, index, target))
         except InputError as error:
+            unreadable[path.name] = str(error)
             (target / f"{index}.error").write_text(str(error), "utf-8", "replace")
-    if len(job) >= MIN_PHOTOS:
-        run_worker("pose", target, job)
+    check_enough(len(job), unreadable)
+    run_worker("pose", target, job)
     for scratch in [*target.glob("*.npy"), *target.glob("database.db*")]:
         scratch.unlink()
 

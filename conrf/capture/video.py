@@ -11,11 +11,13 @@ from imageio_ffmpeg import get_ffmpeg_exe
 from PIL import Image
 
 from ..errors import InputError
+from ..images import MOST_PIXELS
 from ..progress import track
-from .limits import MAX_PIXELS, MAX_VIDEO_SECONDS
+from .limits import MAX_VIDEO_SECONDS
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".3gp")
 CONTAINERS = "mov,matroska,avi,mpegts"  # none of them can name another file, as a playlist does
+HDR_TO_SDR = ":out_transfer=bt709:out_primaries=bt709:intent=perceptual"  # phones film in HDR by default
 FRAME_SIDE = 1600  # frames are reduced to this longer side
 SURVEY_SIDE = 384
 SURVEY_FRAMES = 2400  # at most about this many frames are compared
@@ -23,10 +25,10 @@ SURVEY_FRAMES = 2400  # at most about this many frames are compared
 
 def extract_frames(video: Path, count: int, target: Path, prefix: str) -> None:
     """Write up to `count` upright frames of `video` into `target`."""
-    seconds, rate = _probe(video)
+    seconds, rate, colours = _probe(video)
     stride = max(1, round(seconds * rate / SURVEY_FRAMES))
     sharpness, change, previous = [], [], None
-    with closing(_frames(video, f"not(mod(n,{stride}))", SURVEY_SIDE)) as frames:
+    with closing(_frames(video, f"not(mod(n,{stride}))", SURVEY_SIDE, "")) as frames:
         expected = range(2 * SURVEY_FRAMES if not seconds else int(seconds * rate / stride) + 1)
         for frame in _tracked(frames, expected, "Looking through the video"):
             grey = frame.convert("L")
@@ -39,7 +41,7 @@ def extract_frames(video: Path, count: int, target: Path, prefix: str) -> None:
     if not change:
         raise InputError(f"No frame of {video.name} can be decoded. The file may be truncated.")
     chosen = [stride * index for index in pick_frames(np.array(sharpness), np.array(change), count)]
-    with closing(_frames(video, _any_of(chosen), FRAME_SIDE)) as frames:
+    with closing(_frames(video, _any_of(chosen), FRAME_SIDE, colours)) as frames:
         for number, frame in zip(track(chosen, "Saving frames"), frames, strict=False):
             frame.save(target / f"{prefix}{number:06d}.jpg", quality=97, subsampling=0)
 
@@ -78,12 +80,12 @@ def _tracked(frames: Iterator[Image.Image], expected: range, label: str) -> Iter
 
 
 def _ffmpeg(video: Path) -> list[str]:
-    limits = ["-protocol_whitelist", "file", "-format_whitelist", CONTAINERS, "-max_pixels", str(MAX_PIXELS)]
+    limits = ["-protocol_whitelist", "file", "-format_whitelist", CONTAINERS, "-max_pixels", str(MOST_PIXELS)]
     return [get_ffmpeg_exe(), "-nostdin", "-hide_banner", *limits, "-i", f"file:{video}"]
 
 
-def _probe(video: Path) -> tuple[float, float]:
-    """Length in seconds (0 where the header has none, as in browsers' recordings) and frames a second."""
+def _probe(video: Path) -> tuple[float, float, str]:
+    """Length in seconds (0 where the header has none, as in browsers' recordings), frames a second, and colour options."""
     report = subprocess.run(_ffmpeg(video), capture_output=True, encoding="utf-8", errors="replace").stderr
     stream = re.search(r"^ +Stream #0.*: Video: .*", report, re.MULTILINE)
     if not stream:
@@ -94,12 +96,13 @@ def _probe(video: Path) -> tuple[float, float]:
         limit = f"the limit is {MAX_VIDEO_SECONDS // 60}"
         raise InputError(f"{video.name} lasts {seconds / 60:.1f} minutes, and {limit}. Trim it to one pass.")
     rate = re.search(r"(\d+\.?\d*) fps", stream[0])
-    return seconds, float(rate[1]) if rate else 30.0
+    hdr = re.search("arib-std-b67|smpte2084", stream[0])
+    return seconds, float(rate[1]) if rate else 30.0, HDR_TO_SDR if hdr else ""
 
 
-def _frames(video: Path, select: str, side: int) -> Generator[Image.Image, None, None]:
+def _frames(video: Path, select: str, side: int, colours: str) -> Generator[Image.Image, None, None]:
     """The frames for which the expression `select` holds, one at a time, upright and at most `side` pixels long."""
-    size = f"scale='min({side},iw)':'min({side},ih)':force_original_aspect_ratio=decrease"
+    size = f"scale='min({side},iw)':'min({side},ih)':force_original_aspect_ratio=decrease:reset_sar=1{colours}"
     output = [
         "-map",
         "0:V:0",
@@ -107,7 +110,7 @@ def _frames(video: Path, select: str, side: int) -> Generator[Image.Image, None,
         str(MAX_VIDEO_SECONDS),
         "-vf",
         f"select='{select}',{size}",
-        "-vsync",
+        "-fps_mode",
         "passthrough",
     ]
     command = [*_ffmpeg(video), *output, "-pix_fmt", "rgb24", "-c:v", "ppm", "-f", "image2pipe", "-"]

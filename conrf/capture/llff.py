@@ -13,7 +13,7 @@ FILE = "poses_bounds.npy"
 def read_llff(folder: Folder, base: Name) -> Capture:
     try:
         rows = np.lib.format.open_memmap(folder.root / base / FILE, "r")
-    except (OSError, ValueError) as error:
+    except Exception as error:  # a damaged header fails anywhere in Python's parser
         raise InputError(f"Cannot read {FILE}: {error}") from error
     if rows.ndim != 2 or rows.shape[1] != 17 or rows.dtype.kind not in "fiu":
         raise InputError(f"{FILE} has the shape {rows.shape}, not LLFF's 17 numbers for each photo.")

@@ -83,7 +83,8 @@ def check_enough(count: int, left_out: dict[str, str]) -> None:
 
 def assemble(photos: Collection[Photo], format: str, left_out: dict[str, str]) -> Capture:
     """Check the cameras, fit each to its file's size, and hold out every 8th photo unless there is a test split."""
-    left_out, usable = dict(left_out), {}
+    left_out = dict(left_out)
+    usable: dict[str, Photo] = {}
     for photo in photos:
         camera = _checked(photo.camera, photo.name)
         with opened(photo.path) as image:
@@ -113,7 +114,7 @@ def _checked(camera: Camera, name: str) -> Camera:
     """The camera, with any scale taken out of its rotation."""
     if not np.isfinite(camera.pose).all():
         raise InputError(f"The pose of {name} holds NaN or infinite numbers. Remove that frame, or pose it again.")
-    sizes = [camera.width, camera.height, camera.fx, camera.fy]
+    sizes = [float(camera.width), float(camera.height), camera.fx, camera.fy]
     if not np.isfinite([*sizes, camera.cx, camera.cy, *camera.distortion]).all() or min(sizes) <= 0:
         raise InputError(
             f"The camera of {name} has a size, focal length or lens that is NaN, infinite or not positive."

@@ -23,7 +23,7 @@ def opened(path: Path) -> Iterator[Image.Image]:
         raise InputError(f'{path.name} is a HEIC photo. Run `pip install "conrf[heic]"` to read it.')
     Image.init()
     # Named formats only: Pillow would hand PostScript, whatever the file is called, to another program.
-    formats = [name for name in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIF") if name in Image.OPEN]
+    formats: list[str] = [name for name in ("JPEG", "PNG", "WEBP", "TIFF", "BMP", "AVIF", "HEIF") if name in Image.OPEN]
     too_large = f"{path.name} has more than {MOST_PIXELS // 10**6} megapixels. Reduce the photos."
     try:
         with (

@@ -165,7 +165,9 @@ def polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
     separate = pycolmap.Reconstruction()
     for number in model.reg_image_ids():
         image = model.images[number]
-        separate.add_camera_with_trivial_rig(pycolmap.Camera(image.camera.todict() | {"camera_id": number}))
+        separate.add_camera_with_trivial_rig(
+            pycolmap.Camera(model.cameras[image.camera_id].todict() | {"camera_id": number})
+        )
         keypoints = np.array([point.xy for point in image.points2D])
         copy = pycolmap.Image(name=image.name, keypoints=keypoints, camera_id=number, image_id=number)
         separate.add_image_with_trivial_frame(copy, image.cam_from_world())
@@ -191,7 +193,7 @@ def triangulate(folder: Path, job: Job) -> None:
             points = meet(origins[a], rays[a][first], origins[b], rays[b][second], 2 / job[a]["parameters"][0])
             seen[a].append(points)
             seen[b].append(points)
-    np.savez(folder / "points.npz", **{str(index): np.concatenate(parts) for index, parts in enumerate(seen)})
+    np.savez(folder / "points.npz", *(np.concatenate(parts) for parts in seen))
 
 
 def meet(a: np.ndarray, u: np.ndarray, b: np.ndarray, v: np.ndarray, tolerance: float) -> np.ndarray:

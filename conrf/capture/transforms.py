@@ -22,7 +22,8 @@ OPENGL_TO_OPENCV = np.array([1, -1, -1, 1])
 def read_transforms(folder: Folder, base: Name) -> Capture:
     files = [file for file in (TRAIN if base / TRAIN in folder.files else WHOLE, TEST) if base / file in folder.files]
     bases = [base, *folder.image_folders(base)]
-    photos, left_out, dialects = [], {}, []
+    photos: list[Photo] = []
+    left_out, dialects = {}, []
     for file in files:
         try:
             meta = _load(folder.root / base / file)

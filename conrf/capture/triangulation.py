@@ -21,7 +21,7 @@ def triangulate(capture: Capture, work: Path) -> Capture:
     groups = _groups([photo for photo in capture.photos if not photo.held_out])
     paths = [photo.path for group in groups for photo in group]
     with np.load(kept(work, "points", paths, partial(_match, groups)) / "points.npz") as found:
-        seen = [found[str(index)] for index in range(len(paths))]
+        seen = [found[f"arr_{index}"] for index in range(len(paths))]
     points = np.unique(np.concatenate(seen), axis=0)
     if len(points) < MIN_POINTS:
         return capture
@@ -38,7 +38,8 @@ def _groups(photos: list[Photo]) -> list[list[Photo]]:
     spread = np.linalg.norm(positions - positions.mean(0), axis=1).mean() or 1
     places = np.hstack([positions / spread, [2 * photo.camera.forward for photo in photos]])
     distances = np.linalg.norm(places[:, None] - places, axis=-1)
-    free, seed, seeds, groups = np.ones(len(photos), bool), int(distances.sum(1).argmin()), [], []
+    free, seed, seeds = np.ones(len(photos), bool), int(distances.sum(1).argmin()), []
+    groups: list[list[Photo]] = []
     while len(groups) < GROUPS and free.sum() >= 2:
         group = [seed]
         for other in np.argsort(np.abs(distances[seed] - 0.3)):  # nearer ones give too little parallax

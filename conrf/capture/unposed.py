@@ -100,7 +100,7 @@ def _prepare(path: Path, index: int, target: Path) -> dict[str, Any]:
     pixels = np.rot90(pixels, int(size[1] > size[0]))
     save_grey(pixels, target / f"{index}.npy")
     height, width = pixels.shape[:2]
-    film_focal = details.get(ExifTags.Base.FocalLengthIn35mmFilm)
+    film_focal = details.get(ExifTags.Base.FocalLengthIn35mmFilm, 0)
     known = isinstance(film_focal, int) and film_focal > 0
     return {
         "index": index,

@@ -85,7 +85,7 @@ def _ffmpeg(video: Path) -> list[str]:
 
 
 def _probe(video: Path) -> tuple[float, float, str]:
-    """Length in seconds (0 where the header has none, as in browsers' recordings), frames a second, and colour options."""
+    """Seconds (0 where the header has none, as in browsers' recordings), frames a second, and colour options."""
     report = subprocess.run(_ffmpeg(video), capture_output=True, encoding="utf-8", errors="replace").stderr
     stream = re.search(r"^ +Stream #0.*: Video: .*", report, re.MULTILINE)
     if not stream:

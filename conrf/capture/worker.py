@@ -23,7 +23,7 @@ def save_grey(pixels: np.ndarray, path: Path) -> None:
 
 
 def run_worker(task: str, folder: Path, job: list[dict[str, Any]]) -> None:
-    """Do `task` on the pictures `0.npy`, `1.npy`, ... in `folder`, which `job` describes. An exception here kills it."""
+    """Do `task` on the pictures `0.npy`, `1.npy`, ... in `folder`, which `job` describes. An exception kills it."""
     (folder / "job.json").write_text(json.dumps(job))
     # Run as a script, since importing it through the package could load torch; -P keeps its neighbours off the path.
     command = [sys.executable, "-P", str(Path(__file__).with_name("sfm.py")), task, str(folder)]

@@ -1,28 +1,119 @@
-"""From key views and a style to painted key views."""
+"""From a text or an image to a style, and from key views and a style to painted key views."""
 
-import json
-from pathlib import Path
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
 
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ..clip import Clip
-from ..files import PathLike, read_tensors
-from .basis import Basis
+from ..errors import InputError
+from ..files import PathLike
+from ..images import Picture, load_picture
+from .content import Content
+from .finish import finish
+from .gaussian import Gaussian, restyle
+from .palette import recolour, tidy
+from .pixels import rows, to_tensor
+from .refine import Compose, refine
+from .strokes import lay_strokes
+from .value import LARGEST_SWATCH, SMALLEST_SWATCH, Style
 from .vgg import Vgg
+from .weights import Weights, read_encoders
+
+SWATCH_SIDE = 256  # a style image's shorter side, against a 504-pixel frame
+SWATCH_AREA = 2 * SWATCH_SIDE**2  # a panorama is made smaller
 
 
 class Painter:
-    def __init__(self, basis: Basis, vgg: Vgg, clip: Clip) -> None:
-        self.basis, self.vgg, self.clip, self.basis_id = basis, vgg, clip, basis.id
+    """All tensors are float32 on the painter's device, with pictures in 0..1."""
+
+    def __init__(self, weights: Weights, vgg: Vgg, clip: Clip) -> None:
+        self.weights, self.vgg, self.clip, self.device = weights.to(vgg.device), vgg, clip, vgg.device
 
     @classmethod
     def load(cls, folder: PathLike, device: torch.device | str = "cpu") -> "Painter":
-        config, basis = json.loads((Path(folder) / "config.json").read_text()), Basis()
-        with read_tensors(Path(folder) / "style.safetensors", "style weights", 1) as (arrays, _):
-            basis.load_state_dict({name: torch.from_numpy(arrays[f"basis.{name}"]) for name in basis.state_dict()})
-        return cls(basis.to(device), Vgg(config["vgg"], torch.device(device)), Clip(config["clip"], device))
+        """Read config.json and style.safetensors. VGG and each of CLIP's towers are read when first needed."""
+        vgg, clip = read_encoders(folder)
+        return cls(Weights.load(folder), Vgg(vgg, torch.device(device)), Clip(clip, device))
 
+    @cached_property
+    def basis_id(self) -> str:
+        return self.weights.basis.id
+
+    @torch.no_grad()
     def encode(self, images: Tensor) -> Tensor:
         """Projected relu3_1 features [N, 64, H/4, W/4] of pictures [N, 3, H, W]."""
-        return self.basis(self.vgg(images, levels=3)[-1])
+        return self.weights.basis(self.vgg(images, levels=3)[-1])
+
+    def style_from_text(self, text: str) -> Style:
+        """Eq. 17."""
+        if not text.strip():
+            raise InputError('The style\'s text is empty. Describe a style, such as "thick oil paint".')
+        return self.style_from_embedding(self.clip.embed_texts([text]), is_text=True)
+
+    def style_from_image(self, source: Picture, via: Literal["vgg", "clip"] = "vgg") -> Style:
+        """Through VGG the style has the image's own strokes; through CLIP (Eq. 5, 6), those of images like it."""
+        if via not in ("vgg", "clip"):
+            raise InputError(f'An image becomes a style via "vgg" or "clip", not {via!r}.')
+        swatch = _swatch_of(load_picture(source))
+        if via == "clip":
+            return self.style_from_embedding(self.clip.embed_images(swatch.to(self.device)), is_text=False)
+        return self.style_from_swatch(swatch)
+
+    def style_from_swatch(self, swatch: Tensor) -> Style:
+        """The VGG branch, for a picture [1, 3, h, w] on the CPU that is already at the scale of the strokes."""
+        return Style(self.basis_id, Gaussian.of(rows(self.encode(swatch.to(self.device)))).to("cpu"), (swatch,))
+
+    @torch.no_grad()
+    def style_from_embedding(self, embedding: Tensor, is_text: bool) -> Style:
+        """The CLIP branch, for an embedding [1, 512]."""
+        mapper = self.weights.mapper
+        mean, root, palette, scores = (part[0].cpu() for part in mapper(mapper.centre(embedding, is_text)))
+        swatch = recolour(self.weights.bank[int(scores.argmax())], tidy(palette))
+        return Style(self.basis_id, Gaussian(mean, root), (swatch,))
+
+    @torch.no_grad()
+    def prepare(self, features: Tensor, plain: Tensor, weight: Tensor) -> Content:
+        """K key views of one scene: `features` [K, 64, H/4, W/4], `plain` [K, 3, H, W] and `weight` [K, 1, H, W].
+
+        H and W are multiples of 16. All statistics are taken over all the views, under `weight`.
+        """
+        return Content.of(features, plain, weight)
+
+    @torch.no_grad()
+    def paint(self, content: Content, style: Style) -> Tensor:
+        """The key views [K, 3, H, W] in `style`. The same input always gives the same pictures."""
+        self._check(style)
+        colours = style.colours().to(self.device)
+        return finish(self.weights.decoder(*self.draft(content, style, colours), content.tones), content, colours)
+
+    @torch.no_grad()
+    def draft(self, content: Content, style: Style, colours: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
+        """What the decoder works from: the restyled features (Eq. 3, 18), rough strokes, and the recoloured render."""
+        features = restyle(content.features, content.feature_statistics, style.features.to(self.device), floor=0.1)
+        guide = content.recoloured(colours)
+        return features, lay_strokes(guide, content.weight, style), guide
+
+    @torch.no_grad()
+    def refine(
+        self, start: Tensor, content: Content, style: Style, compose: Compose, schedule: Sequence[int]
+    ) -> Tensor:
+        """Optimize the key pictures `start` [K, 3, H, W], one step on `compose(keys, k)` for each k in `schedule`."""
+        self._check(style)
+        return refine(start, content, style, compose, schedule, self.vgg)
+
+    def _check(self, style: Style) -> None:
+        if style.basis_id != self.basis_id:
+            raise InputError(
+                f"This style was made with other weights (feature basis {style.basis_id}, not {self.basis_id}). "
+                "Make it again from its text or image."
+            )
+
+
+def _swatch_of(picture: Image.Image) -> Tensor:
+    scale = min(SWATCH_SIDE / min(picture.size), (SWATCH_AREA / (picture.width * picture.height)) ** 0.5)
+    width, height = (min(max(round(side * scale), SMALLEST_SWATCH), LARGEST_SWATCH) for side in picture.size)
+    return to_tensor(picture.resize((width, height), Image.Resampling.LANCZOS, reducing_gap=3))

@@ -1,0 +1,49 @@
+"""Means and covariances, and the affine map that carries one to another."""
+
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def matrix_power(matrix: Tensor, exponent: float) -> Tensor:
+    """A power of symmetric positive semi-definite matrices [..., C, C]."""
+    values, axes = torch.linalg.eigh(matrix.double())
+    return ((axes * values.clamp(min=1e-14)[..., None, :] ** exponent) @ axes.mT).to(matrix.dtype)
+
+
+class Gaussian(NamedTuple):
+    mean: Tensor  # [C]
+    root: Tensor  # [C, C], the covariance's symmetric square root; the paper's deviation is the diagonal case
+
+    @classmethod
+    def of(cls, samples: Tensor) -> "Gaussian":
+        """The statistics of `samples` [N, C]."""
+        return cls(samples.mean(dim=0), matrix_power(torch.cov(samples.T.double(), correction=0), 0.5).float())
+
+    def mix(self, other: "Gaussian", amount: float) -> "Gaussian":
+        return Gaussian(self.mean.lerp(other.mean, amount), self.root.lerp(other.root, amount))
+
+    def to(self, device: torch.device | str) -> "Gaussian":
+        return Gaussian(self.mean.to(device), self.root.to(device))
+
+
+def transport(source: Gaussian, target: Gaussian, floor: float) -> tuple[Tensor, Tensor]:
+    """The matrix [C, C] and offset [C] that give `source` the statistics of `target` with the least movement.
+
+    This is Eq. 3 and 18 with full covariances, and with the content's normalization, which the paper omits.
+    `floor` is a deviation added to the source's, so that what barely varies is not blown up.
+    """
+    identity = torch.eye(len(source.mean), dtype=torch.double, device=source.mean.device)
+    covariance = source.root.double() @ source.root.double() + floor**2 * identity
+    root, inverse = matrix_power(covariance, 0.5), matrix_power(covariance, -0.5)
+    product = root @ target.root.double()
+    matrix = (inverse @ matrix_power(product @ product.T, 0.5) @ inverse).float()
+    return matrix, target.mean - matrix @ source.mean
+
+
+def restyle(maps: Tensor, source: Gaussian, target: Gaussian, floor: float) -> Tensor:
+    """`transport` applied to every pixel of `maps` [N, C, H, W]."""
+    matrix, offset = transport(source, target, floor)
+    return F.conv2d(maps, matrix[..., None, None], offset)

@@ -1,0 +1,75 @@
+"""The stylization loss (Eq. 11), which both the decoder's training and refinement minimize."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .finish import likeness, moments, shapes
+from .pixels import luminance, resize, rows, shrink
+from .value import Style
+from .vgg import Vgg
+
+
+class _Gram(torch.autograd.Function):
+    """x.T @ x, whose gradient takes one product where autograd's takes two."""
+
+    @staticmethod
+    def forward(context: Any, x: Tensor) -> Tensor:
+        context.save_for_backward(x)
+        return (x.T @ x).float()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:
+        (x,) = context.saved_tensors
+        return x @ (gradient + gradient.T).to(x.dtype)
+
+
+def grams(maps: Sequence[Tensor], weight: Tensor | None = None) -> list[Tensor]:
+    """The second moments [C, C] of each of VGG's levels, under `weight` [N, 1, H, W]."""
+    result = []
+    for level, features in enumerate(maps):
+        x, total = rows(features), features[:, 0].numel()
+        if weight is not None and weight.min() < 1:
+            shares = rows(shrink(weight, 2**level))
+            x, total = x * shares.sqrt().to(x.dtype), float(shares.sum()) + 1e-6
+        result.append(_Gram.apply(x) / total)
+    return result
+
+
+@torch.no_grad()
+def style_grams(style: Style, vgg: Vgg) -> list[Tensor]:
+    levels = zip(*(grams(vgg(swatch.to(vgg.device))) for swatch in style.swatches), strict=True)
+    return [
+        torch.stack([share * gram for share, gram in zip(style.shares, level, strict=True)]).sum(0) for level in levels
+    ]
+
+
+def style_loss(found: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
+    """The relative distance between Gram matrices, with loud channels turned down."""
+    distances = []
+    for gram, target in zip(found, wanted, strict=True):
+        energy = target.diagonal() + gram.detach().diagonal()
+        scale = (energy + 0.05 * energy.mean() + 1e-6) ** -0.35
+        scale = torch.outer(scale, scale)
+        distances.append(((gram - target) * scale).norm() / ((gram.detach() + target) * scale).norm().clamp(min=1e-6))
+    return torch.stack(distances).sum() / 2
+
+
+def content_loss(found: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
+    """The squared distance between feature maps [N, C, h, w], relative to their size, under `weight` [N, 1, h, w]."""
+    found, wanted = found.float(), wanted.float()
+    size = ((found.detach().square() + wanted.square()) * weight).sum()
+    return ((found - wanted).square() * weight).sum() / (size + 1e-6)
+
+
+def shape_loss(painted: Tensor, tones: Tensor, weight: Tensor, least: float) -> Tensor:
+    """Grows as the likeness between the shapes in `painted` and in the scene's `tones` falls below `least`."""
+    kept = likeness(*moments(shapes(luminance(painted)), shapes(tones), resize(weight, 1 / 3)))
+    return (least - kept).relu().square()
+
+
+def range_loss(painted: Tensor) -> Tensor:
+    """A penalty on colours outside 0..1."""
+    return 10 * (painted - painted.detach().clamp(0, 1)).square().mean()

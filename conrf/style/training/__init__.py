@@ -1,0 +1,1 @@
+"""The parts of `conrf train`. Nothing here is imported to paint."""

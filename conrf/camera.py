@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of a view with this longer side
+
 
 @dataclass(frozen=True, eq=False)
 class Camera:
@@ -24,7 +26,35 @@ class Camera:
     def forward(self) -> np.ndarray:
         return self.pose[:, 2]
 
+    def slopes(self, pixels: np.ndarray) -> np.ndarray:
+        """[N, 3]: the points at depth 1 behind `pixels` [N, 2], in the camera's frame and without its distortion."""
+        return np.column_stack([(pixels - (self.cx, self.cy)) / (self.fx, self.fy), np.ones(len(pixels))])
+
     def resized(self, width: int, height: int) -> "Camera":
         """The same view on another pixel grid."""
         x, y = width / self.width, height / self.height
         return replace(self, width=width, height=height, fx=self.fx * x, fy=self.fy * y, cx=self.cx * x, cy=self.cy * y)
+
+    def cropped(self, left: float, top: float, width: int, height: int) -> "Camera":
+        """A window of this view. It may reach beyond the picture."""
+        return replace(self, width=width, height=height, cx=self.cx - left, cy=self.cy - top)
+
+    def covering(self, width: int, height: int) -> "Camera":
+        """The largest central part of this view that has this shape, on this many pixels."""
+        scale = max(width / self.width, height / self.height)
+        zoomed = replace(self, fx=self.fx * scale, fy=self.fy * scale, cx=self.cx * scale, cy=self.cy * scale)
+        return zoomed.cropped((self.width * scale - width) / 2, (self.height * scale - height) / 2, width, height)
+
+    def shape_at(self, longer_side: int) -> tuple[int, int]:
+        """The width and height, both even, of this picture's shape at another size."""
+        scale = longer_side / max(self.width, self.height)
+        return even(self.width * scale), even(self.height * scale)
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """Equal for equal cameras."""
+        return self.pose.tobytes(), self.width, self.height, self.fx, self.fy, self.cx, self.cy, self.distortion
+
+
+def even(side: float) -> int:
+    return max(2 * round(side / 2), 2)

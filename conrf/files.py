@@ -1,9 +1,11 @@
 """Files that are written whole or not at all, and our versioned safetensors container."""
 
 import json
+import math
 import os
 import tempfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -46,7 +48,7 @@ def write_tensors(
     path: PathLike, kind: str, version: int, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]
 ) -> None:
     """Store `arrays` and the JSON-able `details` as a file of one `kind` ("scene", "style", ...)."""
-    header = json.dumps({"kind": kind, "version": version, **details})
+    header = json.dumps({"kind": kind, "version": version, **details}, default=lambda array: array.tolist())
     with replacing(path) as scratch:
         scratch.write_bytes(save({name: np.asarray(a, order="C") for name, a in arrays.items()}, {"conrf": header}))
 
@@ -77,5 +79,15 @@ def read_tensors(path: PathLike, kind: str, version: int) -> Iterator[tuple[dict
         raise InputError(f"{path} is truncated or is not a safetensors file ({error}).") from error
     except KeyError as error:
         raise InputError(f"{path} is damaged: {error} is missing.") from error
-    except (OSError, RuntimeError, TypeError, ValueError) as error:
+    except (IndexError, OSError, RuntimeError, TypeError, ValueError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}") from error
+
+
+def pack(array: np.ndarray) -> np.ndarray:
+    """The bytes of `array`, deflated."""
+    return np.frombuffer(zlib.compress(array.tobytes()), np.uint8)
+
+
+def unpack(packed: np.ndarray, dtype: type, shape: Sequence[int]) -> np.ndarray:
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    return np.frombuffer(bytearray(zlib.decompressobj().decompress(packed.tobytes(), size + 1)), dtype).reshape(shape)

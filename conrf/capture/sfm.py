@@ -9,7 +9,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cache, partial
 from itertools import combinations
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -179,21 +179,44 @@ def polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
 
 
 def triangulate(folder: Path, job: Job) -> None:
-    """Write `points.npz`: for each photo, the points [P, 3] where its rays meet those of matching features."""
+    """Write `points.npz`: for each photo, the points [P, 3] where its rays meet those of matching features.
+
+    It also holds `k1`: the radial distortion that the matches show, if the cameras state none, as LLFF's never do.
+    """
     features = in_parallel(partial(find_features, folder, 200), job, "Finding features")
-    origins, rays = [np.array(photo["pose"])[:, 3] for photo in job], []
-    for photo, found in zip(job, features, strict=True):
-        camera = pycolmap.Camera(model="FULL_OPENCV", params=photo["parameters"])
-        flat = np.column_stack([camera.cam_from_img(found.positions).reshape(-1, 2), np.ones(len(found.positions))])
-        rays.append(flat / np.linalg.norm(flat, axis=1, keepdims=True) @ np.array(photo["pose"])[:, :3].T)
+    poses = [np.array(photo["pose"]) for photo in job]
+    pairs = [(a, b) for a, b in combinations(range(len(job)), 2) if job[a]["group"] == job[b]["group"]]
+    matches = [match(features[a], features[b]).T for a, b in pairs]
+
+    def cast(k1: float) -> list[tuple[np.ndarray, ...]]:
+        """For each pair: one camera's origin and matched unit rays, then the other's."""
+        rays = []
+        for photo, found, pose in zip(job, features, poses, strict=True):
+            camera = pycolmap.Camera(model="FULL_OPENCV", params=photo["parameters"] + k1 * np.eye(12)[4])
+            flat = np.column_stack([camera.cam_from_img(found.positions).reshape(-1, 2), np.ones(len(found.positions))])
+            rays.append(flat / np.linalg.norm(flat, axis=1, keepdims=True) @ pose[:, :3].T)
+        return [
+            (poses[a][:, 3], rays[a][i], poses[b][:, 3], rays[b][j])
+            for (a, b), (i, j) in zip(pairs, matches, strict=True)
+        ]
+
+    @cache
+    def misfit(k1: float) -> float:
+        """A robust mean of how many pixels the rays of a match lie off one plane."""
+        sines = [(unit(np.cross(b - a, u)) * v).sum(1) for a, u, b, v in cast(k1)]
+        return float(np.log1p(np.square(np.concatenate(sines) * 2 * job[0]["parameters"][0]).clip(max=25)).mean())
+
+    k1 = 0.0
+    if not any(any(photo["parameters"][4:]) for photo in job) and sum(pair.shape[1] for pair in matches) > 500:
+        for step in (0.03, 0.015, 0.008, 0.004, 0.002):
+            k1 = min((k1, k1 - step, k1 + step), key=misfit)
+        k1 = k1 if misfit(k1) < 0.99 * misfit(0) else 0
     seen = [[np.empty((0, 3))] for _ in job]
-    for a, b in combinations(range(len(job)), 2):
-        if job[a]["group"] == job[b]["group"]:
-            first, second = match(features[a], features[b]).T
-            points = meet(origins[a], rays[a][first], origins[b], rays[b][second], 2 / job[a]["parameters"][0])
-            seen[a].append(points)
-            seen[b].append(points)
-    np.savez(folder / "points.npz", *(np.concatenate(parts) for parts in seen))
+    for (a, b), (origin, u, other, v) in zip(pairs, cast(k1), strict=True):
+        points = meet(origin, u, other, v, 2 / job[a]["parameters"][0])
+        seen[a].append(points)
+        seen[b].append(points)
+    np.savez(folder / "points.npz", *(np.concatenate(parts) for parts in seen), k1=k1)
 
 
 def meet(a: np.ndarray, u: np.ndarray, b: np.ndarray, v: np.ndarray, tolerance: float) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Sparse points for captures that come with poses only."""
+"""Sparse points, and the lens distortion, for captures that come with poses only."""
 
 from dataclasses import replace
 from functools import partial
@@ -17,11 +17,17 @@ MIN_POINTS = 50
 
 
 def triangulate(capture: Capture, work: Path) -> Capture:
-    """The capture with `points` and `depth_range` on its photos, or unchanged if too few points are found."""
+    """The capture with `points` and `depth_range` on its photos, and any radial distortion that it failed to state.
+
+    It is unchanged if it has points already, or if too few are found.
+    """
+    if any(photo.points is not None for photo in capture.photos):
+        return capture
     groups = _groups([photo for photo in capture.photos if not photo.held_out])
     paths = [photo.path for group in groups for photo in group]
     with np.load(kept(work, "points", paths, partial(_match, groups)) / "points.npz") as found:
         seen = [found[f"arr_{index}"] for index in range(len(paths))]
+        k1 = float(found["k1"])
     points = np.unique(np.concatenate(seen), axis=0)
     if len(points) < MIN_POINTS:
         return capture
@@ -29,6 +35,12 @@ def triangulate(capture: Capture, work: Path) -> Capture:
     photos = [
         photo.seeing(own[photo.path] if photo.path in own else _in_view(photo, points)) for photo in capture.photos
     ]
+    photos = [
+        replace(new, depth_range=old.depth_range or new.depth_range)
+        for old, new in zip(capture.photos, photos, strict=True)
+    ]
+    if k1:
+        photos = [replace(photo, camera=replace(photo.camera, distortion=(k1, 0, 0, 0, 0))) for photo in photos]
     return replace(capture, photos=photos)
 
 

@@ -1,0 +1,75 @@
+"""A grid in a few bits a number. Each channel of each plane is a picture, so JPEG, with a flat table, stores it."""
+
+import io
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ..files import pack, unpack
+from ..simd import kernel, thread_count
+from .grid import CHANNELS, Grid, row_starts
+
+FINEST = 0.003  # of the typical channel's range: finer steps gain nothing
+ROUNDS = 6  # of the search for the step that fits the budget
+
+
+def encode(grid: Grid, sensitivity: np.ndarray, budget: int) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+    """Arrays of at most about `budget` bytes, and details. `sensitivity` [3, CHANNELS] is each channel's error cost."""
+    low = np.stack([plane.min((0, 1)) for plane in grid.planes])
+    unit = np.maximum(np.stack([plane.max((0, 1)) for plane in grid.planes]) - low, 1e-6) / 255
+    pictures = [
+        Image.fromarray(channel)
+        for plane, start, size in zip(grid.planes, low, unit, strict=True)
+        for channel in np.ascontiguousarray(((plane - start) / size + 0.5).astype(np.uint8).transpose(2, 0, 1))
+    ]
+    steps = (1 / (unit * np.sqrt(sensitivity + 1e-6 * sensitivity.mean() + 1e-30))).ravel()  # equal harm from each
+    steps *= 255 * FINEST / np.median(steps)
+    arrays = {"head": grid.table[: row_starts(grid.shape)[3]], "low": low, "unit": unit}
+    arrays["occupied"] = pack(grid.occupied)
+    budget -= sum(array.nbytes for array in arrays.values())
+
+    def compress(coarseness: float) -> list[bytes]:
+        with ThreadPoolExecutor(thread_count()) as pool:
+            return list(pool.map(_jpeg, pictures, steps * 2**coarseness))
+
+    files, fine, coarse = compress(0), 0.0, 8.0
+    if sum(map(len, files)) > budget:
+        files = compress(coarse)
+        for _ in range(ROUNDS):
+            middle = (fine + coarse) / 2
+            trial = compress(middle)
+            files, fine, coarse = (trial, fine, middle) if sum(map(len, trial)) <= budget else (files, middle, coarse)
+    arrays |= {"planes": np.frombuffer(b"".join(files), np.uint8), "ends": np.cumsum([len(file) for file in files])}
+    return arrays, {"shape": grid.shape, "cells": grid.occupied.shape, "step": grid.step}
+
+
+def decode(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Grid:
+    occupied = unpack(arrays["occupied"], bool, details["cells"])
+    x, y, z = details["shape"]
+    grid = Grid.empty((x, y, z), occupied, details["step"])
+    grid.table[: row_starts(grid.shape)[3]] = arrays["head"]
+    files = np.split(arrays["planes"], arrays["ends"][:-1])
+    with ThreadPoolExecutor(thread_count()) as pool:
+        channels = list(pool.map(lambda file: np.asarray(Image.open(io.BytesIO(file), formats=["JPEG"])), files))
+    for k, plane in enumerate(grid.planes):
+        levels = np.stack(channels[k * CHANNELS : (k + 1) * CHANNELS]).reshape(CHANNELS, *plane.shape[:2])
+        scale = [arrays[name][k].reshape(CHANNELS) for name in ("low", "unit")]
+        _interleave(levels, *scale, plane)
+    return grid
+
+
+def _jpeg(picture: Image.Image, step: float) -> bytes:
+    file = io.BytesIO()
+    picture.save(file, "JPEG", qtables=[[int(np.clip(round(step), 1, 255))] * 64], optimize=True)
+    return file.getvalue()
+
+
+@kernel
+def _interleave(levels: Any, low: Any, unit: Any, plane: Any) -> None:
+    for y in range(plane.shape[0]):
+        for x in range(plane.shape[1]):
+            for c in range(CHANNELS):
+                plane[y, x, c] = low[c] + unit[c] * np.float32(levels[c, y, x])

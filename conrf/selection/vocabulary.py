@@ -1,0 +1,20 @@
+"""Everyday words. A phrase selects what it names better than these do."""
+
+THINGS = """
+person, face, hand, hair, shirt, jacket, shoe, hat, bag, backpack, umbrella, eyeglasses, watch, jewellery, doll, toy,
+teddy bear, ball, dog, cat, bird, horse, cow, fish, insect, reptile, animal, skeleton, skull, bone, fossil, shell, statue,
+tree, bush, plant, leaf, flower, grass, branch, moss, cactus, palm, mushroom, rock, pine cone, log,
+apple, orange, banana, grape, berry, lemon, pear, tomato, carrot, vegetable, bread, cake, meat, egg, sweet, sandwich,
+bottle, can, jar, cup, glass, bowl, plate, tray, pot, pan, kettle, vase, flowerpot, basket, box, bucket, bin,
+knife, fork, spoon, scissors, hammer, wrench, pliers, screwdriver, drill, brush, pen, key, coin, rope, cable, chain,
+book, paper, sign, poster, painting, clock, candle, lamp, mirror, phone, laptop, keyboard, screen, camera, speaker,
+microphone, headphones, guitar, piano, drum, machine, robot, tripod, stand, pedestal, display case,
+chair, sofa, bench, table, desk, bed, shelf, cabinet, cushion, blanket, towel, curtain, rug, sink, stove, fridge,
+door, window, stairs, railing, fence, pillar, pole, pipe, roof, chimney, building, house, tower, bridge, fountain,
+car, truck, bus, bicycle, motorcycle, boat, aeroplane, train, wheel, frame, ornament
+"""
+SURROUNDINGS = """
+wall, floor, ceiling, ground, road, pavement, sky, cloud, water, sand, snow, soil, gravel, mountain, foliage, wood,
+metal, concrete, brick, tile, fabric, plastic, tablecloth, shadow, light, background, white background, dark background
+"""
+WORDS = [word.strip() for word in f"{THINGS},{SURROUNDINGS}".split(",")]

@@ -1,0 +1,114 @@
+"""The 3D CLIP selection volume (Eq. 12): a CLIP feature for each segment, and the choice of segments by a phrase."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..clip import Clip
+from . import segments
+
+PEAK = 12  # the segments that a phrase suits best
+MAX_RANK = 15  # a phrase is absent if more everyday words than this suit those segments better
+SYNONYM, SYNONYM_DISCOUNT = 0.8, 0.35  # a word this like the phrase is less and less its rival
+LEAST_RANGE = 0.1  # of similarity between a thing and its surroundings
+SCALE = 0.02  # a difference in similarity that decides a segment
+TOLERANCE = 0.006  # by which one of several separate things may fall below the others and stay selected
+EDGE_COST, NECK_COST = 3.2, 20.0  # of a border between segments of like colour; of one across a selected thing
+CUT_STEPS = 250
+
+
+@dataclass(frozen=True, eq=False)
+class SelectionVolume:
+    centres: np.ndarray  # [S, 6], see `segments.describe`
+    areas: np.ndarray  # [S], 1 on average
+    codes: np.ndarray  # [S, D]; a segment's CLIP feature is its code times `basis`
+    basis: np.ndarray  # [D, 512]
+    words: np.ndarray  # [W, 512]: the vocabulary's embeddings
+    edges: np.ndarray  # [2, E]: pairs of segments that touch
+    contact: np.ndarray  # [E]: how much they touch
+    likeness: np.ndarray  # [E]: how much they touch and look alike
+
+    def segments_at(self, places: np.ndarray, colours: np.ndarray) -> np.ndarray:
+        return segments.nearest(self.centres, segments.describe(places, colours))
+
+    def select(self, clip: Clip, text: str, exclude: str | None, nudge: float) -> np.ndarray:
+        """bool [S]: the segments that `text` names (Eq. 19, 20), with the threshold found from the scene."""
+        phrases = [text, *([exclude] if exclude and exclude.strip() else [])]
+        phrase, *unwanted = clip.embed_texts([caption(phrase) for phrase in phrases]).cpu().numpy()
+        similarity, rivals = self.codes @ (self.basis @ phrase), self._word_similarities
+        contrast = similarity - rivals.mean(1)
+        lead = similarity - (rivals - SYNONYM_DISCOUNT * np.maximum(self.words @ phrase - SYNONYM, 0)).max(1)
+        peak = np.argsort(-lead - contrast / 2)[:PEAK]
+        if (rivals[peak].mean(0) > similarity[peak].mean()).sum() > MAX_RANK * 2**-nudge:
+            return np.zeros(len(lead), bool)
+
+        # A segment counts if no everyday word suits it better, and it stands out from the scene as the peak does.
+        low = min(np.quantile(contrast, 0.2), contrast[peak].mean() - LEAST_RANGE)
+        standing = 4 * (contrast - low) / (contrast[peak].mean() - low) - 2
+        winning = (lead - min(0, lead[peak].mean() - 1.2 * SCALE)) / SCALE
+        evidence = np.minimum(winning, standing + 0.5 * np.maximum(winning, 0) * (np.quantile(standing, 0.05) > -1.5))
+        evidence = evidence - 1.5 * nudge
+        for other in unwanted:
+            preference = similarity - self.codes @ (self.basis @ other)
+            if (evidence > 0).any():  # two phrases are rarely on one scale, so compare them where it matters
+                preference -= np.clip(0, *np.quantile(preference[evidence > 0], [0.25, 0.75]))
+            evidence = np.minimum(evidence, 4 * preference / SCALE)
+        return self._outline(evidence.clip(-1, 1), lead, nudge)
+
+    def _outline(self, evidence: np.ndarray, lead: np.ndarray, nudge: float) -> np.ndarray:
+        """Snap the evidence to colour edges, then leave out separate things that the phrase suits less."""
+        rough = self._cut(evidence, EDGE_COST * self.likeness)
+        vote = self._resemblance @ np.where(rough, np.float32(1), np.float32(-1))
+        chosen = self._cut(evidence / 2 + vote - 0.2, EDGE_COST * self.likeness)
+        if chosen.sum() < rough.sum() / 3:  # a part that is coloured like its whole
+            chosen = rough
+        if not chosen.any():
+            return evidence > 0.5
+        bar = np.average(lead[chosen], weights=self.areas[chosen]) - TOLERANCE * 8**-nudge
+        return chosen & self._cut((lead - bar) / SCALE * chosen, NECK_COST * self.contact * chosen[self.edges].all(0))
+
+    def _cut(self, evidence: np.ndarray, costs: np.ndarray) -> np.ndarray:
+        """The segments with the most evidence less the costs of their border: a graph cut, by primal-dual steps."""
+        (a, b), count = self.edges, len(evidence)
+        gain, degree = evidence * self.areas, np.bincount(self.edges.ravel(), minlength=count) + 1
+        inside = ahead = (evidence > 0).astype(float)
+        flow = np.zeros(len(costs))
+        for _ in range(CUT_STEPS):
+            flow = np.minimum(np.maximum(flow + 0.5 * (ahead.take(a) - ahead.take(b)), -costs), costs)
+            before = inside
+            inside = (inside + (gain - np.bincount(a, flow, count) + np.bincount(b, flow, count)) / degree).clip(0, 1)
+            ahead = 2 * inside - before
+        return inside > 0.5
+
+    @cached_property
+    def _word_similarities(self) -> np.ndarray:
+        return self.codes @ (self.basis @ self.words.T)
+
+    @cached_property
+    def _resemblance(self) -> np.ndarray:
+        """[S, S]: each row averages the segments of like colour in the neighbourhood."""
+        spacing = (
+            np.median(np.linalg.norm(np.subtract(*self.centres[self.edges, :3]), axis=1)) if self.edges.size else 1
+        )
+        scaled = torch.from_numpy(self.centres / np.float32([5 * spacing + 1e-3] * 3 + [6] * 3))
+        return (scaled @ scaled.T - scaled.square().sum(1) / 2).softmax(1).numpy()
+
+    @property
+    def nbytes(self) -> int:
+        return 4 * len(self.centres) * (len(self.centres) + len(self.words))
+
+    def encode(self) -> tuple[dict[str, np.ndarray], dict[str, Any]]:
+        kinds = {"centres": np.float32, "edges": np.uint16}
+        return {f.name: getattr(self, f.name).astype(kinds.get(f.name, np.float16)) for f in fields(self)}, {}
+
+    @classmethod
+    def decode(cls, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> "SelectionVolume":
+        return cls(**{f.name: arrays[f.name].astype(np.intp if f.name == "edges" else np.float32) for f in fields(cls)})
+
+
+def caption(phrase: str) -> str:
+    return f"a photo of {phrase.strip()}."

@@ -65,12 +65,12 @@ class Clip:
         ends = x[range(len(rows)), [len(row) - 1 for row in rows]]
         return F.normalize(_norm(ends, weights, "ln_final") @ weights["text_projection"], dim=-1)
 
-    def embed_images(self, images: Tensor) -> Tensor:
-        """Unit embeddings [N, 512] of pictures [N, 3, H, W] in 0..1: their centre squares, at 224 pixels."""
+    def embed_images(self, images: Tensor, size: int = 224) -> Tensor:
+        """Unit embeddings [N, 512] of pictures [N, 3, H, W] in 0..1: their centre squares, at `size` pixels."""
         height, width = images.shape[-2:]
         side = min(height, width)
         square = images.narrow(-2, (height - side) // 2, side).narrow(-1, (width - side) // 2, side)
-        x, last = self._see(F.interpolate(square, size=224, mode="bicubic", antialias=True))
+        x, last = self._see(F.interpolate(square, size=size, mode="bicubic", antialias=True))
         return self._project(_transform(x, self._image_weights, last)[:, 0])
 
     def embed_patches(self, images: Tensor) -> Tensor:

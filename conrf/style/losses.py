@@ -30,7 +30,7 @@ def grams(maps: Sequence[Tensor], weight: Tensor | None = None) -> list[Tensor]:
     """The second moments [C, C] of each of VGG's levels, under `weight` [N, 1, H, W]."""
     result = []
     for level, features in enumerate(maps):
-        x, total = rows(features), features[:, 0].numel()
+        x, total = rows(features), float(features[:, 0].numel())
         if weight is not None and weight.min() < 1:
             shares = rows(shrink(weight, 2**level))
             x, total = x * shares.sqrt().to(x.dtype), float(shares.sum()) + 1e-6
@@ -70,6 +70,7 @@ def shape_loss(painted: Tensor, tones: Tensor, weight: Tensor, least: float) -> 
     return (least - kept).relu().square()
 
 
-def range_loss(painted: Tensor) -> Tensor:
-    """A penalty on colours outside 0..1."""
-    return 10 * (painted - painted.detach().clamp(0, 1)).square().mean()
+def picture_loss(painted: Tensor) -> Tensor:
+    """Penalties on colours outside 0..1, and on the pixel noise that VGG's gradients invite."""
+    variation = painted.diff(dim=2).abs().mean() + painted.diff(dim=3).abs().mean()
+    return 10 * (painted - painted.detach().clamp(0, 1)).square().mean() + 0.5 * variation

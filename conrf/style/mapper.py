@@ -29,11 +29,13 @@ class Description(NamedTuple):
 
 class Mapper(nn.Module):
     centres: Tensor  # the mean embeddings of images and of texts, which CLIP keeps far apart
+    palettes: Tensor  # of the bank's swatches
 
     def __init__(self, swatches: int) -> None:
         super().__init__()
         self.register_buffer("centres", torch.zeros(2, EMBEDDING))
-        self.sizes = [FEATURES, FEATURES, CORRELATIONS, PALETTE_SHAPE[0] * PALETTE_SHAPE[1], swatches]
+        self.register_buffer("palettes", torch.zeros(swatches, *PALETTE_SHAPE))
+        self.sizes = [FEATURES, FEATURES, CORRELATIONS, PALETTE_SHAPE[0] * PALETTE_SHAPE[1], 1, swatches]
         self.hidden = nn.Sequential(
             nn.Linear(EMBEDDING, HIDDEN), nn.GELU(), nn.Dropout(0.1), nn.Linear(HIDDEN, HIDDEN), nn.GELU()
         )
@@ -48,13 +50,15 @@ class Mapper(nn.Module):
 
     def forward(self, centred: Tensor) -> Description:
         x = centred * EMBEDDING**0.5
-        mean, deviation, code, palette, scores = self.head(torch.cat([x / 4, self.hidden(x)], dim=1)).split(
-            self.sizes, 1
-        )
+        outputs = self.head(torch.cat([x / 4, self.hidden(x)], dim=1))
+        mean, deviation, code, colours, keep, scores = outputs.split(self.sizes, dim=1)
         off_diagonal = self.correlations(code).view(-1, FEATURES, FEATURES) / 8
         root = torch.diag_embed(1 + deviation) + off_diagonal + off_diagonal.mT
-        grey_ramp = F.pad(torch.linspace(0.15, 0.85, PALETTE_SHAPE[0], device=x.device)[:, None], (0, 6))
-        return Description(mean, root, grey_ramp + PALETTE_UNIT * palette.view(-1, *PALETTE_SHAPE), scores)
+
+        # Regression dulls colours, so the mapper can instead keep those of the swatch that it chooses.
+        free = self.palettes.mean(dim=0) + PALETTE_UNIT * colours.view(-1, *PALETTE_SHAPE)
+        palette = free.lerp(self.palettes[scores.argmax(dim=1)], keep[..., None].sigmoid())
+        return Description(mean, root, palette, scores)
 
 
 class Bank(nn.Module):

@@ -9,7 +9,7 @@ from ..progress import track
 from .content import Content
 from .finish import finish
 from .gaussian import Gaussian, matrix_power
-from .losses import content_loss, grams, range_loss, shape_loss, style_grams, style_loss
+from .losses import content_loss, grams, picture_loss, shape_loss, style_grams, style_loss
 from .pixels import enlarge, shrink
 from .value import Style
 from .vgg import Vgg
@@ -17,7 +17,7 @@ from .vgg import Vgg
 Compose = Callable[[Tensor, int], Tensor]  # key view k [1, 3, H, W], rendered from all the key pictures
 FIRST_RATE, LAST_RATE, BETAS = 0.016, 0.003, (0.8, 0.95)
 PYRAMID = (0.7, 1.0, 1.0, 1.0)  # the relative size of the steps at full, half, ... resolution
-CONTENT_WEIGHT, SHAPE_WEIGHT, SMOOTH_WEIGHT = 0.2, 10.0, 0.5
+CONTENT_WEIGHT, SHAPE_WEIGHT = 0.2, 10.0
 LEAST_LIKENESS = 0.82
 CELL = 8  # pixels a side of a relu4_1 feature
 
@@ -27,7 +27,7 @@ def refine(
 ) -> Tensor:
     """The key pictures `start` [K, 3, H, W] after one step on each key view that `schedule` names."""
     colours, wanted = style.colours().to(start.device), style_grams(style, vgg)
-    guide, gamut = content.recoloured(colours), _gamut(colours)
+    guide, allowed = content.recoloured(colours), gamut(colours)
     keys, optimizers = start.detach().clone(), [_PyramidAdam(key[None]) for key in start]
     scene_features: dict[int, Tensor] = {}
     for step, k in enumerate(track(schedule, "Refining")):
@@ -45,18 +45,17 @@ def refine(
                 style_loss(grams(maps, weight), wanted)
                 + CONTENT_WEIGHT * content_loss(maps[-1], scene_features[k], shrink(weight, CELL))
                 + SHAPE_WEIGHT * shape_loss(view, tones, weight, LEAST_LIKENESS + 0.05)
-                + range_loss(view)
-                + SMOOTH_WEIGHT * (view.diff(dim=2).abs().mean() + view.diff(dim=3).abs().mean())
+                + picture_loss(view)
             )
             (gradients,) = torch.autograd.grad(loss, keys)
         keys, rate = keys.detach(), FIRST_RATE * (LAST_RATE / FIRST_RATE) ** (step / len(schedule))
         for key, gradient, optimizer in zip(keys, gradients, optimizers, strict=True):
             if gradient.any():
-                key -= rate * _mix(gamut, optimizer.direction(_mix(gamut, gradient)[None])[0])
+                key -= rate * _mix(allowed, optimizer.direction(_mix(allowed, gradient)[None])[0])
     return finish(keys, content, colours, LEAST_LIKENESS)
 
 
-def _gamut(colours: Gaussian) -> Tensor:
+def gamut(colours: Gaussian) -> Tensor:
     """A matrix [3, 3] that confines steps to the colours that the style has, so that grey styles stay grey."""
     axes = matrix_power(colours.root + 0.02, 0.5)
     return axes / torch.linalg.matrix_norm(axes, 2)
@@ -80,7 +79,7 @@ class _PyramidAdam:
         self.states = [(x.new_zeros(x.shape), x.new_zeros(x.shape), x.new_zeros(x[:, :1].shape)) for x in levels]
 
     def direction(self, gradient: Tensor) -> Tensor:
-        steps = []
+        steps: list[Tensor] = []
         for size, (mean, power, count) in zip(PYRAMID, self.states, strict=True):
             gradient = shrink(gradient, 2) if steps else gradient
             seen = (gradient.abs().sum(dim=1, keepdim=True) > 0).float()

@@ -4,6 +4,7 @@ A patch of side P = n * S is held as [n, n, S, S, 3]: tiles of the size S at whi
 """
 
 import functools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
@@ -22,19 +23,20 @@ class Level(NamedTuple):
     candidates: int  # patches taken from the swatches
 
 
-LEVELS = (Level(2, 4, 3, 4096), Level(1, 8, 2, 4096))
+LEVELS = (Level(2, 4, 3, 2048), Level(2, 4, 3, 4096), Level(1, 8, 2, 4096))
 TONE_FILTERS, CHROMA_FILTERS = 22, 4
-NOISE = 0.08  # of the candidates' deviation; it gives plain walls varied strokes
+NOISE = 0.04  # of the candidates' deviation; it gives plain walls varied strokes
+BALANCE = 0.85  # at 1 every patch is used equally, even edges where the scene has few
 BALANCE_SAMPLES, BALANCE_ROUNDS, BALANCE_TEMPERATURE = 768, 6, 0.03
 
 
-def lay_strokes(guide: Tensor, weight: Tensor, style: Style) -> Tensor:
+def lay_strokes(guide: Tensor, weight: Tensor, style: Style, levels: Sequence[Level] = LEVELS) -> Tensor:
     """`guide` [K, 3, H, W], already in the style's colours, made of the style's patches where `weight` is not 0."""
-    canvas = coarser = shrink(guide, LEVELS[0].scale)
-    for level in LEVELS:
+    canvas = coarser = shrink(guide, levels[0].scale)
+    for level in levels:
         wanted = shrink(guide, level.scale)
         start = wanted + enlarge(canvas - coarser, wanted)
-        canvas, coarser = _rebuild(start, weight, _candidates(style, level, guide.device), level), wanted
+        canvas, coarser = _rebuild(start.detach(), weight, _candidates(style, level, guide.device), level), wanted
     return canvas
 
 
@@ -42,11 +44,15 @@ def _candidates(style: Style, level: Level, device: torch.device) -> Tensor:
     """Patches [M, n, n, S, S, 3] from all over the swatches."""
     patches, side = [], level.overlap * level.stride
     for swatch, count in style.portions(level.candidates):
-        pixels = shrink(swatch.to(device), level.scale)[0].permute(1, 2, 0).contiguous()
-        windows = _tiled(pixels.unfold(0, side, 1).unfold(1, side, 1), level)
-        chosen = draw(torch.ones(windows.shape[:2]), count)
-        patches.append(windows[chosen // windows.shape[1], chosen % windows.shape[1]])
-    return torch.cat(patches) if len(patches) > 1 else patches[0].contiguous()
+        pixels = shrink(swatch.to(device), level.scale)
+        height, width = pixels.shape[-2:]
+        places = torch.arange(height * width).view(height, width)
+        corners = places[: height - side + 1, : width - side + 1].flatten()
+        offsets = _tiled(places[None, :side, :side], level)[..., 0, 0]  # where each row of each tile starts
+        starts = (corners[draw(torch.ones(len(corners)), count), None, None, None] + offsets).to(device)
+        runs = rows(pixels).flatten().unfold(0, 3 * level.stride, 3).contiguous()
+        patches.append(F.embedding(starts, runs).unflatten(-1, (-1, 3)))
+    return torch.cat(patches) if len(patches) > 1 else patches[0]
 
 
 def _tiled(patches: Tensor, level: Level) -> Tensor:
@@ -58,7 +64,7 @@ def _tiled(patches: Tensor, level: Level) -> Tensor:
 def _rebuild(images: Tensor, weight: Tensor, patches: Tensor, level: Level) -> Tensor:
     """Replace each patch of `images` with its match among `patches`, and blend the overlaps."""
     filters, margin = _filters(level.overlap * level.stride).to(images.device), level.overlap - 1
-    keys = patches.flatten(1) @ _tiled(filters, level).flatten(1).T
+    keys = patches.detach().flatten(1) @ _tiled(filters, level).flatten(1).T
     queries = F.conv2d(F.pad(images, [margin * level.stride] * 4, mode="replicate"), filters, stride=level.stride)
     cells = F.pad(shrink(weight, level.scale * level.stride), [margin] * 4)
     importance = F.avg_pool2d(cells, level.overlap, stride=1).flatten()
@@ -94,7 +100,7 @@ def _handicaps(costs: Tensor) -> Tensor:
     for _ in range(BALANCE_ROUNDS):
         use = boost * ((affinity @ boost).reciprocal() @ affinity) * len(boost) / len(affinity)
         boost /= use + 0.01
-    return BALANCE_TEMPERATURE * (boost.max() / boost).log()
+    return BALANCE * BALANCE_TEMPERATURE * (boost.max() / boost).log()
 
 
 def _blend(patches: Tensor, matches: Tensor, level: Level) -> Tensor:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..gaussian import Gaussian
-from ..losses import content_loss, grams, range_loss, shape_loss, style_grams, style_loss
+from ..losses import content_loss, grams, picture_loss, shape_loss, style_grams, style_loss
 from ..mapper import Description
 from ..painter import Painter
 from ..palette import palette_of, recolour
@@ -67,14 +67,15 @@ def branch_loss(painter: Painter, example: Example, mapped: Description | None, 
         loss += config.consistency_weight * F.l1_loss(*pictures)
 
     # A random shift keeps the decoder from fitting a pattern to the lattice of VGG's pooling.
-    box = (..., *(slice(start, start + SIDE - MARGIN) for start in torch.randint(MARGIN, (2,)).tolist()))
+    top, left = torch.randint(MARGIN, (2,)).tolist()
+    box = (..., slice(top, top + SIDE - MARGIN), slice(left, left + SIDE - MARGIN))
     scene, everywhere = painter.vgg(guide[box])[2:], torch.ones_like(tones[box])
     for picture in pictures:
         maps = painter.vgg(picture[box])
         content = sum(content_loss(a, b, torch.ones_like(a[:, :1])) for a, b in zip(maps[2:], scene, strict=True)) / 2
         stylized = config.content_weight * content + config.style_weight * style_loss(grams(maps), wanted)  # Eq. 11
         shape = config.shape_weight * shape_loss(picture[box], tones[box], everywhere, LEAST_LIKENESS)
-        loss += (stylized + shape + range_loss(picture) + _lattice_loss(picture - strokes)) / len(pictures)
+        loss += (stylized + shape + picture_loss(picture) + _lattice_loss(picture - strokes)) / len(pictures)
     return loss
 
 

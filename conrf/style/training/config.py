@@ -11,18 +11,22 @@ class TrainConfig:
     clip: str = "timm/vit_base_patch16_clip_224.openai"
     seed: int = 0
     pictures: int = 3008  # at most this many of the folder's images are used, chosen at random
-    learned_swatches: int = 128  # swatches in styles found in the folder, beside the procedural media
-    swatch_steps: int = 16  # refinement steps for each of them
+    learned_swatches: int = 96  # swatches in styles found in the folder, beside the procedural media
+    swatch_steps: int = 12  # refinement steps for each of them
+    tuning_steps: int = 27  # CLIP steps for each labelled swatch; a learned one takes a third as many
     mapper_steps: int = 3000  # on the style-feature loss alone, before the two branches are trained together
-    decoder_steps: int = 9600
+    decoder_steps: int = 4800
+    clip_branch_every: int = 6  # the CLIP branch doubles the cost of a step, so it joins only some
+    joint_mapper_rate: float = 5e-5  # the mapper's learning rate while both branches train
     style_weight: float = 1.0  # lambda in Eq. 11
-    content_weight: float = 0.15
-    shape_weight: float = 2.0
+    content_weight: float = 0.12
+    shape_weight: float = 1.0
     reconstruction_weight: float = 2.0
     style_feature_weight: float = 1.0  # Eq. 10
     consistency_weight: float = 1.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, str) and not 0 <= value < float("inf"):
-                raise InputError(f"The training setting {name} must be 0 or more, not {value}.")
+            least = int(name == "clip_branch_every")
+            if not isinstance(value, str) and not least <= value < float("inf"):
+                raise InputError(f"The training setting {name} must be {least} or more, not {value}.")

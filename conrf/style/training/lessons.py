@@ -17,7 +17,8 @@ from ..palette import palette_of
 from ..pixels import LUMA, luminance
 from .marks import ramp, rgb
 from .media import MEDIA
-from .prompts import COLOUR_TEMPLATES, COLOURS, SUBJECTS, TEMPLATES, THEMES
+from .prompts import COLOUR_TEMPLATES, COLOURS, SUBJECTS, TEMPLATES
+from .swatches import NAMES, as_image
 
 NEIGHBOURS = 5
 
@@ -77,13 +78,12 @@ def labelled_prompts(swatches: Sequence[Tensor], chance: random.Random) -> Itera
         yield from ((text.format(colour), paint, _tinted(swatches[paint], [colour])) for text in COLOUR_TEMPLATES)
         for other in chance.sample(list(COLOURS), 5):
             yield f"{colour} and {other}", paint, _tinted(swatches[paint], [colour, other])
-    for themes, recipe in THEMES.items():
-        medium, colours = recipe.split(maxsplit=1)
-        palette = _palette_of_colours(ramp(np.random.default_rng(0).beta(1.5, 1.5, (64, 64)), colours))
-        for theme in themes.split(", "):
-            yield from ((text, number[medium], palette) for text in _wordings(theme, 5, chance))
-            i, names = chance.choice(list(enumerate(MEDIA.values()))[: number["cartoon"]])
-            yield f"{theme} {names[0]}", i, palette
+    for i, names in enumerate(NAMES[len(MEDIA) :], len(MEDIA)):
+        palette = palette_of(swatches[i])
+        for theme in names:
+            yield from ((text, i, palette) for text in _wordings(theme, 6, chance))
+            for j in chance.sample(range(number["cartoon"]), 2):
+                yield f"{theme} {chance.choice(NAMES[j])}", j, palette
 
 
 def affinities(texts: Tensor, images: Tensor) -> Tensor:
@@ -111,8 +111,5 @@ def _tinted(swatch: Tensor, names: list[str]) -> Tensor:
     usual = np.quantile(tones, (np.arange(len(colours)) + 0.5) / len(colours))
     knots = np.interp(0.6 * usual + 0.4 * (np.array(colours) @ LUMA), (0, 1), (0.08, 0.92))
     stops = [0.1 * colours[0], *colours, 0.88 + 0.12 * colours[-1]]
-    return _palette_of_colours(ramp(np.interp(tones, [0, *knots, 1], np.linspace(0, 1, len(stops))), np.array(stops)))
-
-
-def _palette_of_colours(picture: np.ndarray) -> Tensor:
-    return palette_of(torch.from_numpy(picture).float().permute(2, 0, 1)[None])
+    positions = np.interp(tones, [0, *knots, 1], np.linspace(0, 1, len(stops)))
+    return palette_of(as_image(ramp(positions, np.array(stops))))

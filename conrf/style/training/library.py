@@ -4,7 +4,6 @@ import random
 import warnings
 from pathlib import Path
 
-import numpy as np
 import torch
 from PIL import Image, ImageOps
 from torch import Tensor
@@ -13,9 +12,7 @@ from ...clip import Clip
 from ...errors import InputError, Notice
 from ...images import load_picture
 from ...progress import track
-from ..pixels import shrink, to_tensor
-from .marks import Sheet, pebbles
-from .media import Medium
+from ..pixels import to_tensor
 
 SIDE = 224
 FEWEST_PICTURES = 8
@@ -49,13 +46,6 @@ def read_pictures(paths: list[Path]) -> Tensor:
 
 def to_bytes(images: Tensor) -> Tensor:
     return (images.clamp(0, 1) * 255).round().byte()
-
-
-def draw_swatch(medium: Medium, seed: int) -> Tensor:
-    """Random pebbles [1, 3, 224, 224] in `medium`."""
-    generator = np.random.default_rng(seed)
-    drawing = medium(Sheet(pebbles(2 * SIDE, generator), generator)).clip(0, 1)
-    return shrink(torch.from_numpy(drawing).float().permute(2, 0, 1)[None], 2)
 
 
 def embed(pictures: Tensor, clip: Clip) -> Tensor:

@@ -49,13 +49,17 @@ def pebbles(size: int, random: np.random.Generator) -> Array:
     """Overlapping shaded shapes of every size: a subject with all tones, and edges in all directions."""
     y, x = np.mgrid[:size, :size]
     picture = np.full((size, size, 3), 0.5)
-    for radius in size * np.geomspace(0.6, 0.06, 34):
+    for radius in size * np.geomspace(0.6, 0.07, 44):
         turned = (x - random.uniform(0, size) + 1j * (y - random.uniform(0, size))) * np.exp(7j * random.random())
         power = random.choice([1.2, 2, 2, 5])
-        inside = np.abs(turned.real) ** power + np.abs(turned.imag * random.uniform(1, 3)) ** power < radius**power
-        colour = random.uniform(0.12, 0.9) + random.normal(0.25, 1, 2) @ [[0.17, 0.02, -0.17], [-0.06, 0.04, -0.04]]
+        inside = (
+            np.abs(turned.real) ** power + np.abs(turned.imag * random.choice([1, 1.5, 2.5, 5])) ** power
+            < radius**power
+        )
+        colour = random.uniform(0.12, 0.9) + random.normal(0.25, 1, 2) @ [[0.14, 0.01, -0.14], [-0.06, 0.04, -0.03]]
         picture[inside] = colour + 0.22 * turned.real[inside, None] / radius
-    return picture.clip(0, 1)
+    tones = picture @ LUMA
+    return (picture + 0.7 * (0.1 + 0.82 * ranks(tones) - tones)[..., None]).clip(0, 1)
 
 
 class Sheet:

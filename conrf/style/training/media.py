@@ -1,6 +1,6 @@
 """Procedural media: ways to draw a subject, and names for each. They supply what a folder of images tends to lack.
 
-Marks are drawn at twice the size at which they are used.
+Marks are drawn larger than they are used, which smooths their edges.
 """
 
 from collections.abc import Callable
@@ -75,20 +75,20 @@ def watercolor(s: Sheet) -> Array:
             outlines(subject, 1.2) < 0.75 + 0.4 * s.noise(14)
         )
         pooled = wet * (0.75 + 1.3 * (1 - blur(wet + 0.0, 2.5)) + 0.25 * s.clouds(20))
-        hue = _vivid(blur(subject, 7), 2) + 0.09 * np.stack([s.noise(25) for _ in range(3)], axis=-1)
-        pigment += 0.55 * (pooled * (1 + 0.09 * s.noise(1)))[..., None] * (1 - hue).clip(0.03, 1)
+        hue = _vivid(blur(subject, 7), 1.5) + 0.06 * np.stack([s.noise(25) for _ in range(3)], axis=-1)
+        pigment += 0.56 * (pooled * (1 + 0.09 * s.noise(1)))[..., None] * (1 - hue).clip(0.03, 1)
     return np.exp(-pigment) * rgb("#fdfbf5")[0]
 
 
 @named("ink wash, sumi-e, brush and black ink on rice paper")
 def ink_wash(s: Sheet) -> Array:
     brushed = blur(s.lines(s.flow(0.02), 44, 5, 0.9 * outlines(s.subject, 2.5) + 2 * (0.3 - s.tones).clip(0)), 1)
-    return ramp(watercolor(s).mean(axis=-1) ** 1.2 * 1.15 - s.warp(brushed, 1.2, 5), "#121212 #8d8c88 #f3f0e8")
+    return ramp(watercolor(s).mean(axis=-1) * 1.3 - s.warp(brushed, 1.2, 5), "#121212 #8d8c88 #f3f0e8")
 
 
 @named("pointillism, painted dots, Seurat, dot painting, divisionism")
 def dots(s: Sheet) -> Array:
-    return s.brush(0.5 * s.subject + 0.45, _vivid(s.speckled(0.11, 0.09), 1.7) + 0.08, s.flow(0), 0, 10, 2.6)
+    return s.brush(0.5 * s.subject + 0.45, _vivid(s.speckled(0.15, 0.11), 1.25) + 0.04, s.flow(0), 0, 9, 2.2)
 
 
 def _oil(s: Sheet, colours: Array, angles: Array, length: int, width: int, thickness: float) -> Array:
@@ -153,7 +153,7 @@ def halftone(s: Sheet) -> Array:
 
 @named("cartoons, cel shading, anime, flat colours with black outlines")
 def cartoon(s: Sheet) -> Array:
-    flat = _vivid(s.subject, 1.6) + (np.round(s.tones * 4) / 5 + 0.2 - s.tones)[..., None]
+    flat = _vivid(s.subject, 1.6) + (np.round(s.tones * 4) / 6 + 0.36 - s.tones)[..., None]
     return over(flat, "#15121a", 1.5 * outlines(s.subject, 1.8))
 
 
@@ -185,10 +185,10 @@ def facets(s: Sheet) -> Array:
 @named("cubism, fractured planes, Braque")
 def planes(s: Sheet) -> Array:
     shade = s.tones + 0.03 * s.noise((1, 4))
-    for _ in range(70):
+    for _ in range(s.tones.size // 1000):
         turned = (s.x + 1j * s.y - s.random.uniform(0, s.shape[::-1]) @ [1, 1j]) * np.exp(7j * s.random.random())
-        edge = (np.abs(turned.real) < 70) * (turned.imag > 0)
-        shade += edge * (s.random.normal(0, 0.22) * np.exp(-np.abs(turned.imag) / 22) - 0.3 * (turned.imag < 2.5))
+        edge = (np.abs(turned.real) < 45) * (turned.imag > 0)
+        shade += edge * (s.random.normal(0.04, 0.26) * np.exp(-np.abs(turned.imag) / 16) - 0.35 * (turned.imag < 2.5))
     return 0.75 * ramp(shade, "#17140f #55503f #a37b45 #c9b78d #e8e2cf") + 0.25 * s.subject
 
 
@@ -213,8 +213,8 @@ def magma(s: Sheet) -> Array:
 @named("frost, frozen crystals, glacier, icy")
 def frost(s: Sheet) -> Array:
     centre, _, border = s.cells(34, 0.6)
-    needles = s.lines(3 * s.noise(1)[centre], 30, 2, 0.6 * s.tones**2) + 0.7 * np.exp(-border / 2)
-    return ramp(0.75 * s.tones + 0.08 * s.noise(1)[centre] + 0.35 * needles, "#0f3a66 #4f9ccd #b2def2 #ffffff")
+    needles = s.lines(3 * s.noise(1)[centre], 30, 2, 1.1 * s.tones**2) + 0.8 * np.exp(-border / 2)
+    return ramp(0.65 * s.tones + 0.12 * s.noise(1)[centre] + 0.45 * needles, "#0a2444 #4280b0 #aad4ec #ffffff")
 
 
 @named("water ripples, caustics, under the sea")
@@ -253,7 +253,7 @@ def chrome(s: Sheet) -> Array:
 @named("rust, corroded iron, grunge")
 def rust(s: Sheet) -> Array:
     flakes = s.clouds(7) + 0.4 * s.noise(1)
-    return ramp(s.tones + 0.11 * flakes, "#1c100c #63290f #b0561c #c98a4a #8fa3a0") + 0.08 * relief(flakes)
+    return ramp(s.tones + 0.17 * flakes, "#1c100c #58250f #a8501c #a88058 #788c90 #b8c4c4") + 0.13 * relief(flakes)
 
 
 @named("smoke, mist, soft clouds, fog")
@@ -303,10 +303,17 @@ def splatter(s: Sheet) -> Array:
     return s.warp(picture, 0.9, 5)
 
 
-@named("foliage, leaves, petals")
+@named("foliage, leaves")
 def foliage(s: Sheet) -> Array:
-    leaves = s.brush(s.subject / 3, s.speckled(0.13, 0), 3 * s.noise(3), 13, 9, 2)[..., 1]
-    return ramp(leaves, "#06140a #1f4d1a #5c962c #cfe27a") + 0.8 * relief(blur(leaves, 1.5))
+    shade = s.tones / 3
+    for y, x in np.array(s.random.integers(0, s.shape, (s.tones.size // 170, 2))):
+        box = np.s_[max(y - 20, 0) : y + 20, max(x - 20, 0) : x + 20]
+        turned = (s.x[box] - x + 1j * (s.y[box] - y)) * np.exp(7j * s.random.random()) / s.random.uniform(12, 20)
+        along, across = turned.real, np.abs(turned.imag)
+        rim, veins = 0.5 * (1 - along**2) - across, np.sin(16 * (along - across))
+        leaf = s.tones[y, x] + s.random.normal(0.05, 0.14) + 0.25 * turned.imag + 0.04 * veins - 0.2 * (across < 0.05)
+        shade[box] = np.where(rim > 0, leaf, shade[box] * (0.45 - 3 * rim).clip(0, 1))
+    return ramp(shade, "#06140a #1f4d1a #5c962c #cfe27a")
 
 
 @named("paper cut, collage, layered cardboard")

@@ -46,7 +46,7 @@ class FeatureVolume:
         return cls(voxel, codes, ((values - mean) / step).round().clamp(-127, 127).to(torch.int8), mean, step)
 
     def render(self, places: Tensor) -> Tensor:
-        """Features [..., C] of rays whose weight lies at `places` [..., 3]: Eq. 1, with the surface as its one sample."""
+        """Features [..., C] of rays that end at `places` [..., 3]: Eq. 1, with the surface as its one sample."""
         index, weights = _corners(self.codes, places.reshape(-1, 3) / self.voxel)
         weights /= weights.sum(1, keepdim=True) + 1e-3
         levels = F.embedding_bag(index, self.levels.float(), per_sample_weights=weights, mode="sum")
@@ -61,7 +61,8 @@ class FeatureVolume:
     def decode(cls, arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> "FeatureVolume":
         codes = unpack(arrays["gaps"], np.int32, [details["count"]]).cumsum(dtype=np.int64)
         levels = unpack(arrays["levels"], np.int8, [len(arrays["mean"]), len(codes)]).T.copy()
-        return cls(details["voxel"], *map(torch.tensor, (codes, levels, arrays["mean"])), details["step"])
+        mean = torch.tensor(arrays["mean"])
+        return cls(details["voxel"], torch.from_numpy(codes), torch.from_numpy(levels), mean, details["step"])
 
 
 def _corners(codes: Tensor, positions: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,5 @@
 """`conrf fit`: from a capture to a scene file."""
 
-import hashlib
 import shutil
 from dataclasses import replace
 from pathlib import Path
@@ -11,39 +10,39 @@ from PIL import Image
 
 from .camera import STANDARD_SIDE
 from .capture import open_capture, triangulate
+from .clip import download
 from .dataset import Dataset
 from .errors import InputError, check_range
 from .features import FeatureVolume
 from .field import codec
-from .field.grid import Grid
-from .field.pixels import Pixels
 from .field.radiance import Field, View
-from .field.training import first_grid, plan, run_round, sensitivity
-from .files import check_writable, read_tensors, replacing, write_tensors
-from .layout import Layout, lay_out
+from .files import check_writable, replacing
 from .orbit import spread_out
 from .quality import EFFORTS, Effort, Quality
+from .reconstruction import reconstruct
 from .report import Report, held_out_scores
-from .scene import Scene, Viewpoint
+from .scene import Scene
+from .selection import dino
 from .selection.build import build_selection
-from .selection.dino import Dino
 from .selection.volume import SelectionVolume
+from .selection.windows import Extractor, patch_features, window_features
 from .style import Painter
 from .style.pixels import to_tensor
 
-RAYS = {"forward": 1.0, "object": 2.5, "unbounded": 1.0}  # against a forward-facing scene, which costs most a ray
-DETAIL = {"forward": (1, 1, 0.5), "object": (1.05,) * 3, "unbounded": (0.7,) * 3}
-MAX_TEXELS = 900_000  # of all three planes, for each unit of the effort's detail squared
-MAX_RAYS_PER_PIXEL = 45  # more gains nothing on a small capture
+STATE = "field.safetensors"
 VOLUME_VIEWS = 8
 
 
-def fit(painter: Painter, source: Path, output: Path, quality: Quality, megabytes: float | None) -> Report:
+def fit(
+    painter: Painter, source: Path, output: Path, quality: Quality, megabytes: float | None, window: int | None
+) -> Report:
     """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
     if quality not in EFFORTS:
         raise InputError(f"The quality must be one of {', '.join(EFFORTS)}, not {quality!r}.")
     effort = EFFORTS[quality] if megabytes is None else replace(EFFORTS[quality], megabytes=megabytes)
     check_range("megabytes", effort.megabytes, 4, 1000)
+    check_range("window", window or 32, 16, STANDARD_SIDE)
+    extract = window_features(window) if window else patch_features
     check_writable(output)
     if output.exists() and output.samefile(source if source.exists() else output.parent):
         raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")
@@ -54,10 +53,10 @@ def fit(painter: Painter, source: Path, output: Path, quality: Quality, megabyte
             if not data.isolated:
                 data = data.posed_as(triangulate(capture, work))
             _warm_up(painter)
-            scene = _fit(painter, data, effort, work, output)
+            scene = _fit(painter, data, effort, extract, work, output)
             scores = held_out_scores(scene, data)
     except InputError:
-        if not (work / "field.safetensors").exists():
+        if not (work / STATE).exists():
             shutil.rmtree(work, ignore_errors=True)
         raise
     preview = output.with_name(f"{output.stem}.held-out.jpg")
@@ -73,65 +72,35 @@ def fit(painter: Painter, source: Path, output: Path, quality: Quality, megabyte
 
 def _warm_up(painter: Painter) -> None:
     """Fetch the models that the volumes need, so that a missing one stops the fit before it starts."""
-    blank = torch.ones(1, 3, 112, 112, device=painter.device)
-    painter.encode(blank)
+    painter.encode(torch.ones(1, 3, 32, 32, device=painter.device))
     painter.clip.embed_texts(["a"])
-    Dino(painter.device)
+    download(dino.REPO, "model.safetensors")
 
 
-def _fit(painter: Painter, data: Dataset, effort: Effort, work: Path, output: Path) -> Scene:
-    cameras, device = [data.cameras[name] for name in data.training], painter.device
-    points = [data.photos[name].points for name in data.training]
-    depths = np.array([span for name in data.training if (span := data.photos[name].depth_range)])
-    layout = lay_out(cameras, depths, points, data.silhouettes())
-    pixels = Pixels(layout, cameras, data.rgba, points)
-    grid, exposures = _train(layout, pixels, data, effort, work / "field.safetensors", device)
-    scale = STANDARD_SIDE / max(layout.orbit.lens.width, layout.orbit.lens.height)
-    field = Field(layout.space, grid, np.float32(layout.pixels * scale / 2), device)
-    features, selection = _volumes(painter, field, data)
-    viewpoints = _viewpoints(data, exposures)
-    scene = Scene(field, layout.orbit, viewpoints, features, selection, painter.basis_id)
-    others = sum(array.nbytes for part in (features, selection) for array in part.encode()[0].values())
-    budget = int(effort.megabytes * 1e6) - others - 600 * len(viewpoints) - 40_000
-    scene.save(output, codec.encode(grid, sensitivity(grid, exposures, pixels, device), budget))
-    return Scene.load(output, device)
-
-
-def _train(
-    layout: Layout, pixels: Pixels, data: Dataset, effort: Effort, state: Path, device: torch.device
-) -> tuple[Grid, np.ndarray]:
-    """The grid, and each training photo's exposure. Each round is saved in `state`, and resumed from there."""
-    space, longer = layout.space, max(layout.orbit.lens.width, layout.orbit.lens.height)
-    x, y, z = texels = np.maximum(
-        layout.pixels * DETAIL[space.kind] * min(effort.detail * STANDARD_SIDE / longer, 1.35), 16
+def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, work: Path, output: Path) -> Scene:
+    fitted = reconstruct(data, effort, work / STATE, painter.device)
+    volumes = _volumes(painter, fitted.field, data, extract)
+    scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, *volumes, painter.basis_id)
+    others = sum(array.nbytes for volume in volumes for array in volume.encode()[0].values())
+    header = 40_000 + 700 * len(fitted.viewpoints)
+    scene.save(
+        output, codec.encode(fitted.field.grid, fitted.sensitivity, int(effort.megabytes * 1e6) - others - header)
     )
-    texels = np.maximum(texels * min(1, effort.detail * (MAX_TEXELS / (x * y + x * z + y * z)) ** 0.5), 16)
-    rounds = plan(texels, min(effort.rays * RAYS[space.kind], MAX_RAYS_PER_PIXEL * len(data.rgba)))
-    settings = repr((rounds, space.to_unit.round(6).tolist(), data.training)).encode()
-    stamp = hashlib.sha256(settings + data.rgba[::97].tobytes()).hexdigest()
-    grid, exposures, done = first_grid(space, rounds[0].shape), np.ones((len(data.training), 3), np.float32), 0
-    if state.exists():
-        with read_tensors(state, "unfinished fit", 1) as (arrays, details):
-            if details["stamp"] == stamp:
-                done, exposures = details["done"], arrays["exposures"].copy()
-                grid = Grid.empty(rounds[done - 1].shape, arrays["occupied"], details["step"])
-                grid.table[:] = arrays["table"]
-    state.parent.mkdir(exist_ok=True)
-    for this in rounds[done:]:
-        grid = run_round(grid, exposures, pixels, this, device)
-        arrays = {"table": grid.table, "occupied": grid.occupied, "exposures": exposures}
-        write_tensors(state, "unfinished fit", 1, arrays, {"stamp": stamp, "done": this.number, "step": grid.step})
-    return grid, exposures
+    return Scene.load(output, painter.device)
 
 
-def _volumes(painter: Painter, field: Field, data: Dataset) -> tuple[FeatureVolume, SelectionVolume]:
+def _volumes(
+    painter: Painter, field: Field, data: Dataset, extract: Extractor
+) -> tuple[FeatureVolume, SelectionVolume]:
     photos, views = sample_views(field, data)
     features, places = [], []
     for photo, view in zip(photos, views, strict=True):
         solid = torch.from_numpy(view.opacity[2::4, 2::4] >= min(0.2, view.opacity[2::4, 2::4].max()))
         features.append(painter.encode(photo[None])[0].permute(1, 2, 0).cpu()[solid])
         places.append(torch.from_numpy(view.places[2::4, 2::4])[solid])
-    return FeatureVolume.average(torch.cat(places), torch.cat(features)), build_selection(painter.clip, photos, views)
+    return FeatureVolume.average(torch.cat(places), torch.cat(features)), build_selection(
+        painter.clip, photos, views, extract
+    )
 
 
 def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[View]]:
@@ -144,14 +113,3 @@ def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[
         photos.append(to_tensor(photo)[0].to(field.device))
         views.append(field.view(camera.resized(*size)))
     return photos, views
-
-
-def _viewpoints(data: Dataset, exposures: np.ndarray) -> dict[str, Viewpoint]:
-    """A photo that was not trained on takes the exposure of the training photos nearest to it."""
-    positions, viewpoints = np.stack([data.cameras[name].position for name in data.training]), {}
-    for name, camera in data.cameras.items():
-        distances = np.linalg.norm(positions - camera.position, axis=1)
-        nearness = (distances / distances.max() + 1e-6) ** -4
-        exposure = tuple((nearness @ exposures / nearness.sum()).tolist())
-        viewpoints[name] = Viewpoint(camera, exposure, data.photos[name].held_out)
-    return viewpoints

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Literal, TypedDict, Unpack
+from typing import Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -51,7 +51,7 @@ class RenderOptions(CameraOptions, LookOptions, total=False):
 
 
 class ConRF:
-    """Zero-shot stylization of captured scenes. A `scene` is a name from `scenes`, a scene file, or "owner/repo/name"."""
+    """Zero-shot stylization. A `scene` is a name from `scenes`, a scene file, or "owner/repo/name" on the Hub."""
 
     def __init__(self, repository: Repository, painter: Painter, cache_bytes: int = CACHE_BYTES) -> None:
         self.repository, self.painter, self.cache = repository, painter, Cache(cache_bytes)
@@ -103,7 +103,7 @@ class ConRF:
         threshold: float = 0,
         **options: Unpack[CameraOptions],
     ) -> np.ndarray:
-        """float32 [T, H, W] in 0..1: what `text` selects in the frames of `render`. An empty one comes with a Notice."""
+        """float32 [T, H, W] in 0..1: what `text` selects in the frames of `render`. An empty one gives a Notice."""
         _check_names(options, CameraOptions)
         selection, stage = Selection(text, exclude, threshold), self._stage(scene, options)
         return _gather(stage, lambda: stage.masks(selection), np.float32)
@@ -122,10 +122,19 @@ class ConRF:
         return np.stack([np.vstack([camera.pose * OPENGL_AXES, [0, 0, 0, 1]]) for camera in cameras])
 
     def fit(
-        self, capture: PathLike, output: PathLike, *, quality: Quality = "standard", megabytes: float | None = None
+        self,
+        capture: PathLike,
+        output: PathLike,
+        *,
+        quality: Quality = "standard",
+        megabytes: float | None = None,
+        window: int | None = None,
     ) -> Report:
-        """Make the scene file `output` from a folder, zip or video. Called again after an interruption, it resumes."""
-        return fit(self.painter, Path(capture), Path(output), quality, megabytes)
+        """Make the scene file `output` from a folder, zip or video. Called again after an interruption, it resumes.
+
+        `window`, in pixels, swaps in the paper's selection features, one CLIP embedding a window, for comparison.
+        """
+        return fit(self.painter, Path(capture), Path(output), quality, megabytes, window)
 
     def open(self, scene: PathLike) -> Scene:
         """The scene itself, read from its file on first use."""
@@ -145,13 +154,13 @@ class ConRF:
 
     def _stage(self, scene: PathLike, options: CameraOptions) -> Stage:
         opened, name = self._open(scene)
-        get = options.get
+        get: Callable[..., Any] = options.get
         shot = Shot.plan(opened, get("frames", 60), get("size", STANDARD_SIDE), get("view"), get("path"))
         return Stage(opened, shot, self.painter, self.cache, name)
 
     def _prepare(self, scene: PathLike, style: Style | None, options: RenderOptions) -> tuple[Stage, Look]:
         _check_names(options, RenderOptions)
-        get = options.get
+        get: Callable[..., Any] = options.get
         regions = [(Selection(key) if isinstance(key, str) else key, own) for key, own in get("regions", {}).items()]
         rest, select = get("rest"), get("select")
         if select is not None:

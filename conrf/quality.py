@@ -16,6 +16,6 @@ class Effort:
 
 EFFORTS: dict[Quality, Effort] = {
     "draft": Effort(336, 6e6, 0.5, 6),
-    "standard": Effort(504, 38e6, 1.0, 12),
-    "best": Effort(1008, 200e6, 1.35, 40),
+    "standard": Effort(504, 44e6, 1.0, 12),
+    "best": Effort(1008, 160e6, 1.35, 40),
 }

@@ -81,11 +81,11 @@ class Scene:
                 return own, details[name]
 
             space = Space(**_with_arrays(details["space"], "to_unit"))
-            field = Field(space, codec.decode(*part("grid")), np.float32(details["pixels"]).reshape(3), device)
-            orbit = Orbit(
-                **_with_arrays(details["orbit"], "positions", "target", "up")
-                | {"lens": _camera(details["orbit"]["lens"])}
+            field = Field(
+                space, codec.decode(*part("grid")), np.array(details["pixels"], np.float32).reshape(3), device
             )
+            path_details = _with_arrays(details["orbit"], "positions", "target", "up")
+            orbit = Orbit(_camera(path_details.pop("lens")), **path_details)
             viewpoints = {
                 name: Viewpoint(_camera(stored["camera"]), tuple(stored["exposure"]), stored["held_out"])
                 for name, stored in details["viewpoints"].items()

@@ -1,7 +1,8 @@
 """What the CPU kernels are built from: a 16-lane float vector for numba, and threads to run them on.
 
 LLVM splits the vector to suit the processor. The kernels are serial and release the GIL, so that they can be
-called from several threads and after a fork, which numba's own threading layers cannot.
+called from several threads and after a fork, which numba's own threading layers cannot. Numba infers
+their types, so they are annotated `Any`.
 """
 
 import operator
@@ -15,18 +16,20 @@ import torch
 from llvmlite import ir
 from numba import njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic as _intrinsic
+from numba.extending import models, overload, register_model
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
-_OPTIONS = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
+intrinsic: Callable[[Callable[..., Any]], Any] = _intrinsic
 kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, **_OPTIONS)
-inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)
+inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
 
 
 def thread_count() -> int:

@@ -1,6 +1,7 @@
 """A grid in a few bits a number. Each channel of each plane is a picture, so JPEG, with a flat table, stores it."""
 
 import io
+import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -12,6 +13,7 @@ from ..files import pack, unpack
 from ..simd import kernel, thread_count
 from .grid import CHANNELS, Grid, row_starts
 
+MAX_ROWS = 6_000_000  # the kernel counts rows and cells in floats, which are exact up to 2**24
 FINEST = 0.003  # of the typical channel's range: finer steps gain nothing
 ROUNDS = 6  # of the search for the step that fits the budget
 
@@ -47,8 +49,12 @@ def encode(grid: Grid, sensitivity: np.ndarray, budget: int) -> tuple[dict[str, 
 
 
 def decode(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Grid:
+    x, y, z = details["shape"]  # the kernels trust these, so they are checked here
+    if min(x, y, z) < 2 or row_starts((x, y, z))[-1] > MAX_ROWS or not 1e-4 < details["step"] < 1:
+        raise ValueError(f"a grid cannot have the shape {details['shape']} and the step {details['step']}")
+    if len(details["cells"]) != 3 or not 0 < math.prod(details["cells"]) <= MAX_ROWS:
+        raise ValueError(f"a grid cannot have {details['cells']} cells")
     occupied = unpack(arrays["occupied"], bool, details["cells"])
-    x, y, z = details["shape"]
     grid = Grid.empty((x, y, z), occupied, details["step"])
     grid.table[: row_starts(grid.shape)[3]] = arrays["head"]
     files = np.split(arrays["planes"], arrays["ends"][:-1])

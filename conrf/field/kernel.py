@@ -78,7 +78,7 @@ class Tracer:
         self._own = aligned_zeros(thread_count(), self._starts[3], CHANNELS)
 
     def backpropagate(self, rays: np.ndarray, jitter: np.ndarray, targets: np.ndarray, lesson: Lesson) -> np.ndarray:
-        """Add the loss's gradient for `targets` [N, 6] (colour on white, alpha, expected span of s). Returns colours."""
+        """Add the loss's gradient for `targets` [N, 6] (colour on white, alpha, span of s). Returns the colours."""
         colours = np.empty((len(rays), 3), f)
         weights = f(lesson.opacity), f(lesson.distortion), f(lesson.expectation), f(lesson.sure_weight)
         shared = self.grid.table[:FEATURES].T.copy(), weights, self.gradient
@@ -181,7 +181,7 @@ def _march(field: Any, rays: Any, r: Any, jitter: Any, floats: Any, integers: An
         s = (load(LANE_NUMBERS, 0) + (f(i) + jitter)) * step
         x, y, z = cube_point(unit_point(rays, r, s, contracted), contracted)
         store(integers, CELL + first, (_cell(x, cx) * cy + _cell(y, cy)) * cz + _cell(z, cz))
-        found, free = count, 0
+        found, free = np.int64(count), np.int64(0)
         for lane in range(LANES):
             free = np.int64(item(clearance, item(integers, CELL + first + lane)))
             put(integers, KEPT + found, first + lane)

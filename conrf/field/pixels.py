@@ -17,15 +17,19 @@ class Pixels:
     def __init__(
         self, layout: Layout, cameras: Sequence[Camera], rgba: np.ndarray, points: Sequence[np.ndarray | None]
     ) -> None:
-        """`rgba` is uint8 [N, 4], all the photos' pixels in order; `points` are the sparse points that each photo sees."""
+        """`rgba` is uint8 [N, 4], the photos' pixels in order; `points` are the sparse points that each sees."""
         self.space, self._cameras, self._rgba = layout.space, layout.space.pack(cameras), rgba.view(np.uint32)[:, 0]
         self._widths, self._heights = np.array([(camera.width, camera.height) for camera in cameras]).T
         self._starts = np.cumsum([0, *(self._widths * self._heights)])
         self._spans = np.concatenate([_spans(layout, *photo) for photo in zip(cameras, points, strict=True)])
 
-    def draw(self, count: int, exposures: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
-        """Rays, sorted so that neighbours share texels; their targets [N, 6] for the tracer; and the photo of each."""
-        chosen = np.sort(rng.integers(len(self._rgba), size=count))
+    def draw(self, phases: np.ndarray, exposures: np.ndarray) -> tuple[np.ndarray, ...]:
+        """One ray from each of N equal runs of pixels, `phases` [N] of the way along it.
+
+        Returns the rays, sorted so that neighbours share texels; their targets [N, 6]; and the photo of each.
+        """
+        count = len(phases)
+        chosen = ((np.arange(count) + phases) * ((len(self._rgba) - 1e-3) / count)).astype(np.int64)
         which = np.repeat(np.arange(len(self._widths), dtype=np.int32), np.diff(np.searchsorted(chosen, self._starts)))
         widths = self._widths[which]
         y, x = np.divmod(chosen - self._starts[which], widths)
@@ -43,12 +47,12 @@ class Pixels:
 
 
 def _spans(layout: Layout, camera: Camera, points: np.ndarray | None) -> np.ndarray:
-    """[TILES * TILES, 2]: the s between which each tile's surface should lie, going by the sparse points and the ground.
+    """[TILES * TILES, 2]: the s between which each tile's surface should lie, by sparse points and the ground.
 
     Without this, an orbit's plain floors and its sky are explained by floaters in front of each camera.
     """
     if points is None or len(points) <= NEIGHBOURS or not layout.space.contracted:
-        return np.tile(np.float32([-2, 2]), (TILES * TILES, 1))
+        return np.tile(np.array([-2, 2], np.float32), (TILES * TILES, 1))
     x, y, z = ((points[:: len(points) // 1000 + 1] - camera.position) @ camera.pose[:, :3]).T
     seen = np.stack([x / z * camera.fx + camera.cx, y / z * camera.fy + camera.cy], 1)
     ticks = (np.arange(TILES) + 0.5) / TILES

@@ -17,7 +17,7 @@ from .space import Space, cube_point, unit_point
 
 f = np.float32
 STRIDE = 3  # pixels between the rays that outline a surface
-SMOOTH = 5.0  # pixels of depth within which neighbouring rays are taken to meet one surface
+SMOOTH = 10.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
 BAND = 1 << 19  # rays traced together
 
 
@@ -90,10 +90,10 @@ class Field:
         rough = np.zeros(traced.shape[:2], bool)
         settings = self.isolated, f(SMOOTH / self.depth_pixels)
         in_parallel(lambda _, span: _fill(outline, span.start, span.stop, *settings, traced, rough), len(rows) - 1)
-        traced, edges = traced.reshape(len(rays), -1), np.flatnonzero(rough)
+        flat, edges = traced.reshape(len(rays), -1), np.flatnonzero(rough)
         if len(edges):
-            traced[edges] = self.tracer.trace(rays.take(edges, 0), shade=False)
-        return rays, traced
+            flat[edges] = self.tracer.trace(rays.take(edges, 0), shade=False)
+        return rays, flat
 
 
 @inline
@@ -101,7 +101,7 @@ def layers(traced: Any, r: Any, smooth: Any) -> Any:
     """The s of ray r's front and back layer, and the front's share. Layers that lie close become one."""
     front, back, share = traced[r, FRONT], traced[r, BACK], traced[r, FRONT_SHARE]
     mean = back + (front - back) * share
-    apart = min(max((back - front) / smooth - f(1.5), f(0)), f(1))
+    apart = min(max((back - front) / smooth - f(2), f(0)), f(1))
     return mean + (front - mean) * apart, mean + (back - mean) * apart, share
 
 
@@ -136,7 +136,7 @@ def _fill(outline: Any, first: Any, last: Any, isolated: Any, smooth: Any, trace
             corners = outline[i, j], outline[i, j + 1], outline[i + 1, j], outline[i + 1, j + 1]
             a, b, c, d = _mean(corners[0]), _mean(corners[1]), _mean(corners[2]), _mean(corners[3])
             opacities = corners[0][OPACITY], corners[1][OPACITY], corners[2][OPACITY], corners[3][OPACITY]
-            edge = max(a, b, c, d) - min(a, b, c, d) > smooth * (f(2) if isolated else f(1))
+            edge = max(a, b, c, d) - min(a, b, c, d) > smooth
             if isolated:
                 edge = max(opacities) > 0 and (edge or min(opacities) < f(0.97))
             for y in range(top, bottom + (bottom == height - 1)):

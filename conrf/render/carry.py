@@ -21,7 +21,7 @@ from .keys import Keys
 f = np.float32
 U, V, KEY_AND_WEIGHT, TAP = 0, 1, 2, 3  # a tap's uint16: where in the key, as a share of its side; key * 256 + weight
 FEATHER = 12.0  # pixels over which a key's claim fades at its border
-SAME, HIDDEN = 3.0, 7.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
+SAME, HIDDEN = 6.0, 12.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
 PHASES, BORDER = 32, 2
 
 
@@ -138,7 +138,7 @@ def _carry(texture: Any, covered: Any, taps: Any, under: Any, out: Any) -> None:
     _, rows, columns, _ = texture.shape
     shift = (BORDER - 1) * PHASES - PHASES // 2  # from a position to the first of the four texels around it
     for r in range(len(taps)):
-        sums, whole = splat(0), 0
+        sums, whole = splat(0), np.int64(0)
         for at in (2 * TAP * r, 2 * TAP * r + TAP):
             key, weight = divmod(np.int64(item(taps, at + KEY_AND_WEIGHT)), 256)
             if weight:

@@ -39,11 +39,11 @@ class Keys:
         if len(cameras) > len(NEARBY_CLAIMS):
             claims = _sharpness(torch.from_numpy(places).permute(0, 3, 1, 2), cover).numpy()
         else:
-            claims = np.float32(NEARBY_CLAIMS[: len(cameras)])[:, None, None]
+            claims = np.array(NEARBY_CLAIMS[: len(cameras)], np.float32)[:, None, None]
         surface = np.concatenate([places, (claims * opacity**2)[..., None]], -1)
         lenses = [np.array([[c.fx, 0, c.cx, 0], [0, c.fy, c.cy, 0], [0, 0, 1, 0]]) for c in cameras]
-        projections = np.float32(
-            [k @ np.linalg.inv(field.space.from_camera(c)) for k, c in zip(lenses, cameras, strict=True)]
+        projections = np.array(
+            [k @ np.linalg.inv(field.space.from_camera(c)) for k, c in zip(lenses, cameras, strict=True)], np.float32
         )
         pictures = torch.from_numpy(plain).permute(0, 3, 1, 2)
         return cls(cameras, pictures.to(field.device), cover.to(field.device), surface, points, projections)

@@ -183,8 +183,10 @@ def _in_own_colours(painted: Tensor, content: Content) -> Tensor:
 
 def _smoothed(mask: Tensor, opacity: Tensor) -> Tensor:
     """A mask without specks, and with edges a pixel soft. It is continued into an empty background."""
-    taps = torch.tensor([1.0, 3, 5, 6, 5, 3, 1], device=mask.device) / 24
+    taps = (1, 3, 5, 6, 5, 3, 1)
     both = F.pad(torch.cat([mask * opacity, opacity], 1), [3] * 4, "replicate")
     for axis in (2, 3):
-        both = sum(tap * both.narrow(axis, i, mask.shape[axis]) for i, tap in enumerate(taps))
+        source, both = both, both.narrow(axis, 0, mask.shape[axis]) * taps[0]
+        for i in range(1, len(taps)):
+            both.add_(source.narrow(axis, i, mask.shape[axis]), alpha=taps[i])
     return (both[:, :1] / both[:, 1:].clamp(min=1e-6)).sub_(0.5).mul_(3).add_(0.5).clamp_(0, 1)

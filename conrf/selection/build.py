@@ -15,7 +15,7 @@ from . import segments
 from .dino import PATCH, Dino
 from .vocabulary import WORDS
 from .volume import SelectionVolume, caption
-from .windows import Extractor, patch_features
+from .windows import Extractor
 
 DINO_SIDE = 1.25 * STANDARD_SIDE
 DIMENSIONS = 80
@@ -24,9 +24,7 @@ SMOOTHING = 3.0
 
 
 @torch.no_grad()
-def build_selection(
-    clip: Clip, photos: Sequence[Tensor], views: Sequence[View], extract: Extractor = patch_features
-) -> SelectionVolume:
+def build_selection(clip: Clip, photos: Sequence[Tensor], views: Sequence[View], extract: Extractor) -> SelectionVolume:
     """`photos` [3, H, W] and `views` come from the same cameras. Eq. 13's fit becomes an average for each segment."""
     described = [segments.describe(view.places[::2, ::2], view.picture[::2, ::2]) for view in views]
     solid = [view.opacity[::2, ::2] >= min(0.5, view.opacity[::2, ::2].max()) for view in views]

@@ -20,7 +20,7 @@ from ..simd import (
 
 COUNT = 2048
 COLOUR_PIXELS = 110.0  # how many pixels apart black and white count as
-OPPONENTS = np.float32([[0.33, 0.34, 0.33], [0.7, -0.7, 0], [0.35, 0.35, -0.7]]) * np.float32(COLOUR_PIXELS)
+OPPONENTS = COLOUR_PIXELS * np.array([[0.33, 0.34, 0.33], [0.7, -0.7, 0], [0.35, 0.35, -0.7]], np.float32)
 ROUNDS = 8
 
 

@@ -2,8 +2,8 @@
 
 THINGS = """
 person, face, hand, hair, shirt, jacket, shoe, hat, bag, backpack, umbrella, eyeglasses, watch, jewellery, doll, toy,
-teddy bear, ball, dog, cat, bird, horse, cow, fish, insect, reptile, animal, skeleton, skull, bone, fossil, shell, statue,
-tree, bush, plant, leaf, flower, grass, branch, moss, cactus, palm, mushroom, rock, pine cone, log,
+teddy bear, ball, dog, cat, bird, horse, cow, fish, insect, reptile, animal, skeleton, skull, bone, fossil, shell,
+statue, tree, bush, plant, leaf, flower, grass, branch, moss, cactus, palm, mushroom, rock, pine cone, log,
 apple, orange, banana, grape, berry, lemon, pear, tomato, carrot, vegetable, bread, cake, meat, egg, sweet, sandwich,
 bottle, can, jar, cup, glass, bowl, plate, tray, pot, pan, kettle, vase, flowerpot, basket, box, bucket, bin,
 knife, fork, spoon, scissors, hammer, wrench, pliers, screwdriver, drill, brush, pen, key, coin, rope, cable, chain,

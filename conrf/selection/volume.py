@@ -94,7 +94,7 @@ class SelectionVolume:
         spacing = (
             np.median(np.linalg.norm(np.subtract(*self.centres[self.edges, :3]), axis=1)) if self.edges.size else 1
         )
-        scaled = torch.from_numpy(self.centres / np.float32([5 * spacing + 1e-3] * 3 + [6] * 3))
+        scaled = torch.from_numpy(self.centres / np.array([5 * spacing + 1e-3] * 3 + [6] * 3, np.float32))
         return (scaled @ scaled.T - scaled.square().sum(1) / 2).softmax(1).numpy()
 
     @property

@@ -1,0 +1,100 @@
+"""A tiny generated scene from fit to frames, and the scene file."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+from safetensors import safe_open
+from safetensors.numpy import save_file
+
+from conrf import InputError
+from conrf.evaluate import evaluate
+from conrf.progress import listening
+
+
+@pytest.fixture(scope="module")
+def report(model, tiny_capture, tmp_path_factory):
+    return model.fit(tiny_capture, tmp_path_factory.mktemp("fit") / "my scene.safetensors", quality="draft")
+
+
+def test_a_fit_reports_and_leaves_only_its_scene_and_preview(report):
+    assert report.psnr > 22
+    assert str(report).splitlines()[-1] == f"held-out PSNR: {report.psnr:.1f} dB"
+    assert "8 photos used, 2 held out, 0 left out" in str(report)
+    assert set(report.output.parent.iterdir()) == {report.output, report.preview}
+    assert Image.open(report.preview).size == (96, 36)
+
+
+def test_the_fitted_scene_shows_its_photos_and_takes_a_style(model, report, tiny_capture):
+    photo = np.asarray(Image.open(tiny_capture / "images/008.png"), float)
+    assert np.abs(model.render(report.output, view="008.png", size=48)[0] - photo).mean() < 10
+    red, green, blue = model.render(report.output, model.style(text="deep red"), frames=3, size=48).mean((0, 1, 2))
+    assert red > 1.3 * max(green, blue)
+
+
+def test_evaluate_repeats_the_reported_psnr(model, report, tiny_capture):
+    assert evaluate(model, "psnr", [str(report.output)], capture=tiny_capture).endswith(f"{report.psnr:.3f} |")
+
+
+def test_a_poor_result_comes_with_advice(report):
+    poor = type(report)(**vars(report) | {"scores": {"a.jpg": 14.0, "b.jpg": 20.0}, "left_out": {"c.jpg": "blurred"}})
+    assert all(part in str(poor) for part in ("worst at a.jpg", "Step sideways", "left out c.jpg: blurred"))
+
+
+def test_an_interrupted_fit_leaves_the_earlier_file_whole(model, tiny_capture, tmp_path):
+    output = tmp_path / "scene.safetensors"
+    output.write_bytes(b"earlier")
+
+    def interrupt(label, _):
+        if "round 2" in label:
+            raise KeyboardInterrupt
+
+    with listening(interrupt), pytest.raises(KeyboardInterrupt):
+        model.fit(tiny_capture, output, quality="draft")
+    assert output.read_bytes() == b"earlier"
+    assert (tmp_path / ".scene.safetensors.resume/field.safetensors").is_file()
+
+
+def test_bad_requests_are_refused_before_any_work(model, tiny_capture, tmp_path):
+    with pytest.raises(InputError, match="Cannot write"):
+        model.fit(tiny_capture, tmp_path / "missing/scene.safetensors")
+    with pytest.raises(InputError, match="draft, standard, best"):
+        model.fit(tiny_capture, tmp_path / "scene.safetensors", quality="superb")
+    with pytest.raises(InputError, match="no folder, zip or video"):
+        model.fit(tmp_path / "nothing", tmp_path / "scene.safetensors")
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "photos.zip").write_bytes(b"PK")
+    with pytest.raises(InputError, match="overwrite"):
+        model.fit(tmp_path / "photos.zip", tmp_path / "photos.zip")
+
+
+@pytest.mark.parametrize(
+    ("damage", "cause"),
+    [
+        (lambda arrays, details: arrays.pop("grid.low"), "'low' is missing"),
+        (lambda arrays, details: arrays.update({"grid.planes": arrays["grid.planes"][:999]}), "is damaged"),
+        (lambda arrays, details: arrays.update({"features.levels": arrays["features.levels"][:99]}), "is damaged"),
+        (lambda arrays, details: details["grid"].update(shape=[10**5] * 3), "is damaged"),
+        (lambda arrays, details: details["grid"].update(step=0), "is damaged"),
+        (lambda arrays, details: details.update(version=2), "newer scene format"),
+        (lambda arrays, details: details.update(basis="other"), "other style weights"),
+        (lambda arrays, details: details.update(kind="style"), "not a ConRF scene"),
+    ],
+)
+def test_a_damaged_scene_is_named_with_the_cause(model, report, tmp_path, damage, cause):
+    with safe_open(report.output, "np") as file:
+        arrays, details = {name: file.get_tensor(name) for name in file.keys()}, json.loads(file.metadata()["conrf"])  # noqa: SIM118
+    damage(arrays, details)
+    save_file(arrays, tmp_path / "bad.safetensors", {"conrf": json.dumps(details)})
+    with pytest.raises(InputError, match=rf"bad\.safetensors.*{cause}"):
+        model.render(tmp_path / "bad.safetensors")
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"), [(None, "truncated"), (b"version https://git-lfs.github.com/spec/v1\n", "LFS")]
+)
+def test_a_cut_file_or_a_pointer_is_named(model, report, tmp_path, content, cause):
+    (tmp_path / "bad.safetensors").write_bytes(content or report.output.read_bytes()[:-1000])
+    with pytest.raises(InputError, match=rf"bad\.safetensors.*{cause}"):
+        model.render(tmp_path / "bad.safetensors")

@@ -1,0 +1,254 @@
+"""The API on the shipped scenes."""
+
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from conrf import ConRF, InputError, Notice, Selection
+from conrf.cache import Cache
+from conrf.evaluate import evaluate
+from conrf.features import FeatureVolume
+from conrf.progress import listening
+from conrf.render import stage
+from conrf.render.carry import carry, carry_smoothly, to_texture
+from conrf.report import psnr
+from conrf.selection import segments, windows
+
+SMALL = {"frames": 3, "size": 168}
+
+
+@pytest.fixture(scope="module")
+def ink(model):
+    return model.style(text="black ink on white paper")
+
+
+@pytest.fixture(scope="module")
+def blue(model):
+    noise = np.random.default_rng(0).integers(0, 90, (40, 40, 1))
+    return model.style(image=Image.fromarray((noise + np.array([0, 30, 160])).astype(np.uint8)))
+
+
+def blueness(pixels):
+    return pixels[..., 2].mean() - pixels[..., 0].mean()
+
+
+def test_the_shipped_files_keep_to_their_sizes(model):
+    sizes = [path.stat().st_size for path in model.repository.weights.rglob("*") if path.is_file()]
+    assert model.scenes == ["chair", "fern", "flower", "fruit", "horns"]
+    assert max(sizes) <= 12e6
+    assert sum(sizes) <= 55e6
+
+
+@pytest.mark.parametrize(("size", "shape"), [(120, (90, 120)), ((333, 251), (252, 332)), ((40, 90), (90, 40))])
+def test_frames_have_the_asked_size(model, ink, size, shape):
+    frames = model.render("flower", ink, frames=2, size=size)
+    assert (frames.shape, frames.dtype) == ((2, *shape, 3), np.uint8)
+
+
+def test_one_frame_is_the_first_of_any_orbit_and_the_stream_is_the_same(model, ink):
+    frames = model.render("flower", ink, **SMALL)
+    assert (model.render("flower", ink, frames=1, size=168)[0] == frames[0]).all()
+    assert (np.array(list(model.stream("flower", ink, **SMALL))) == frames).all()
+    assert psnr(frames[0], frames[1]) < 25
+
+
+def test_strength_runs_from_the_plain_render_to_the_style(model, blue):
+    none, half, full = (model.render("flower", blue, strength=strength, **SMALL) for strength in (0, 0.5, 1))
+    assert (none == model.render("flower", **SMALL)).all()
+    assert np.abs(half - (none / 2 + full / 2)).mean() < 4
+
+
+def test_keeping_colours_keeps_the_hues(model, blue):
+    plain, kept = model.render("flower", **SMALL), model.render("flower", blue, keep_colours=True, **SMALL)
+    assert blueness(model.render("flower", blue, **SMALL)) > 80
+    assert blueness(kept) == pytest.approx(blueness(plain), abs=5)
+    assert psnr(kept, plain) < 32
+
+
+def test_a_style_looks_the_same_at_twice_the_size_and_strokes_scale_on_request(model, ink):
+    usual = model.render("flower", ink, frames=1)[0]
+    large = Image.fromarray(model.render("flower", ink, frames=1, size=1008)[0]).resize((504, 378), Image.LANCZOS)
+    broad = model.render("flower", ink, frames=1, stroke_size=2)[0]
+    assert psnr(usual, np.asarray(large)) > 25
+    assert np.abs(np.diff(broad.astype(int), axis=1)).mean() < 0.85 * np.abs(np.diff(usual.astype(int), axis=1)).mean()
+
+
+def test_an_objects_background_stays_clean(model, blue):
+    plain, styled = model.render("chair", **SMALL), model.render("chair", blue, **SMALL)
+    empty = plain.min(-1) == 255
+    assert empty.mean() > 0.5
+    assert (styled[empty] == 255).mean() > 0.995
+    assert blueness(styled[plain.min(-1) < 200]) > 80
+
+
+@pytest.mark.parametrize("scene", ["flower", "chair", "fruit"])
+def test_carrying_the_plain_keys_gives_the_plain_frames(model, scene):
+    """What makes strokes stick to surfaces."""
+    shown = model._stage(scene, {"frames": 7})
+    texture = to_texture(torch.cat([shown.keys.plain, torch.ones_like(shown.keys.opacity)], 1))
+    camera = shown.shot.cameras[3]
+    plain, taps = shown.scene.field.picture(camera), shown.taps(camera)
+    carried = carry(texture, taps, None, np.empty_like(plain))
+    smooth = (carry_smoothly(shown.keys.plain, taps)[0].permute(1, 2, 0) * 255).numpy()
+    solid = plain.min(-1) < 200
+    assert psnr(carried, plain) > 25
+    assert psnr(carried[solid], smooth[solid]) > 27
+
+
+def test_a_selection_changes_only_what_it_names(model, blue, ink):
+    plain, mask = model.render("flower", **SMALL), model.mask("flower", "a flower", **SMALL)
+    red = plain[..., 0].astype(int) - plain[..., 1] > 60
+    assert (mask.shape, mask.dtype, mask.min(), mask.max()) == (plain.shape[:3], np.float32, 0, 1)
+    assert (red & (mask > 0.5)).sum() / (red | (mask > 0.5)).sum() > 0.8
+    local = model.render("flower", blue, select="a flower", **SMALL)
+    assert (local[mask == 0] == plain[mask == 0]).all()
+    assert blueness(local[mask == 1]) > 80
+    reverse = model.render("flower", None, select="a flower", rest=blue, **SMALL)
+    assert (reverse[mask == 1] == plain[mask == 1]).all()
+    both = model.render("flower", ink, select="a flower", rest=blue, **SMALL)
+    assert abs(blueness(both[mask == 1])) < 25 < 80 < blueness(both[mask == 0])
+
+
+def test_each_region_takes_its_own_style(model, blue, ink):
+    frames = model.render("fruit", regions={"an apple": blue, Selection("a banana"): ink}, **SMALL)
+    apple, banana = (model.mask("fruit", text, **SMALL) for text in ("an apple", "a banana"))
+    assert abs(blueness(frames[banana == 1])) < 25 < 80 < blueness(frames[apple == 1])
+    assert (frames == model.render("fruit", **SMALL))[apple + banana == 0].all()
+
+
+def test_a_phrase_to_exclude_and_the_threshold_steer_a_selection(model):
+    apple, banana = (model.mask("fruit", text, **SMALL) > 0.5 for text in ("an apple", "a banana"))
+    other = model.mask("fruit", "fruit", exclude="an apple", **SMALL) > 0.5
+    assert other[banana].mean() > 0.8 > 0.1 > other[apple].mean()
+    more, usual, less = (model.mask("chair", "the cushion", threshold=t, **SMALL).sum() for t in (-0.5, 0, 0.5))
+    assert more > usual > less
+
+
+@pytest.mark.parametrize("scene", ["flower", "fruit", "chair"])
+def test_what_is_not_there_selects_nothing(model, blue, scene):
+    with pytest.warns(Notice, match="a giraffe"):
+        assert not model.mask(scene, "a giraffe", **SMALL).any()
+    with pytest.warns(Notice):
+        assert (model.render(scene, blue, select="a giraffe", **SMALL) == model.render(scene, **SMALL)).all()
+
+
+def test_refining_a_selection_changes_only_it_and_can_be_cancelled(model, ink, monkeypatch):
+    monkeypatch.setitem(stage.REFINE_VISITS, "nearby", 1)
+    options = {"select": "a flower", **SMALL}
+    instant, refined = (model.render("flower", ink, refine=refine, **options) for refine in (False, True))
+    mask = model.mask("flower", "a flower", **SMALL)
+    assert (instant == refined)[mask == 0].all()
+    assert 15 < psnr(instant[mask == 1], refined[mask == 1]) < 45
+
+    def cancel(label, done):
+        if label == "Refining" and done:
+            raise KeyboardInterrupt
+
+    with listening(cancel), pytest.raises(KeyboardInterrupt):
+        model.render("flower", ink, refine=True, **options)
+
+
+def test_a_camera_path_comes_from_an_array_or_a_file(model, tmp_path):
+    poses = model.orbit("chair", 3)
+    text = json.dumps({"frames": [{"transform_matrix": pose.tolist()} for pose in poses]})
+    (tmp_path / "path.json").write_text(text, encoding="utf-8-sig")
+    for path in (poses, tmp_path / "path.json"):
+        assert (model.render("chair", path=path, size=168) == model.render("chair", **SMALL)).all()
+
+
+def test_export_writes_splats_of_the_styled_scene(model, blue, tmp_path):
+    model.export("chair", tmp_path / "chair.ply", blue)
+    header, body = (tmp_path / "chair.ply").read_bytes().split(b"end_header\n")
+    names = [line.split()[-1] for line in header.decode().splitlines() if line.startswith("property float")]
+    splats = dict(zip(names, np.frombuffer(body, "<f4").reshape(-1, len(names)).T, strict=True))
+    assert f"element vertex {len(splats['x'])}\n" in header.decode()
+    assert np.quantile(np.abs([splats[axis] for axis in "xyz"]), 0.999) < 1.3
+    assert splats["f_dc_2"].mean() > splats["f_dc_0"].mean() + 1
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"frames": 0}, "Frames must"),
+        ({"frames": 2.5}, "whole number"),
+        ({"size": 100_000}, "Size must"),
+        ({"size": (1, 2, 3)}, "Size must"),
+        ({"frames": 9000, "size": 4096}, "stream"),
+        ({"strength": float("nan")}, "Strength must"),
+        ({"stroke_size": 0}, "Stroke_size must"),
+        ({"select": " "}, "empty"),
+        ({"exclude": "leaves"}, "need a selection"),
+        ({"view": "nope.jpg"}, "no photo named"),
+        ({"path": np.zeros((2, 4, 4))}, "not a rotation"),
+        ({"path": "nowhere.json"}, "Cannot read"),
+        ({"style": "fire"}, "model.style"),
+    ],
+)
+def test_bad_options_are_named(model, options, cause):
+    with pytest.raises(InputError, match=cause):
+        model.render("flower", **options)
+
+
+def test_a_style_needs_exactly_one_source_and_options_their_right_names(model):
+    for sources in ({}, {"text": "a", "image": "b"}):
+        with pytest.raises(InputError, match="either a text or an image"):
+            model.style(**sources)
+    with pytest.raises(TypeError, match="strenght"):
+        model.render("flower", strenght=1)
+    with pytest.raises(InputError, match="device"):
+        ConRF.from_pretrained(device="abacus")
+
+
+def test_threads_and_a_small_cache_change_nothing(model, ink, blue):
+    cramped = ConRF(model.repository, model.painter, cache_bytes=100 * 2**20)
+    jobs = [("flower", ink), ("chair", blue), ("flower", blue)]
+    with ThreadPoolExecutor(3) as pool:
+        results = list(pool.map(lambda job: cramped.render(*job, **SMALL), jobs))
+    assert all((result == model.render(*job, **SMALL)).all() for result, job in zip(results, jobs, strict=True))
+    assert cramped.cache.nbytes <= 100 * 2**20
+
+
+def test_the_cache_drops_the_least_recently_used():
+    cache, made = Cache(25), []
+    for key in "abacab":
+        cache.get(key, lambda key=key: made.append(key) or np.zeros(10, np.uint8))
+    assert (made, cache.nbytes) == (list("abcb"), 20)
+
+
+def test_the_feature_volume_gives_back_a_smooth_function_of_place():
+    places = torch.rand(40_000, 3, generator=torch.Generator().manual_seed(0)) * torch.tensor([200, 200, 1]) - 100
+    features = torch.stack([(places[:, 0] / 20).sin(), (places[:, 1] / 15).cos()], 1)
+    volume = FeatureVolume.decode(*FeatureVolume.average(places, features).encode())
+    assert (volume.render(places) - features).abs().mean() < 0.12
+
+
+def test_the_nearest_segment_is_found():
+    rng = np.random.default_rng(0)
+    centres, samples = rng.normal(0, 50, (37, 6)).astype(np.float32), rng.normal(0, 50, (500, 6)).astype(np.float32)
+    assert (segments.nearest(centres, samples) == np.linalg.norm(samples[:, None] - centres, axis=2).argmin(1)).all()
+
+
+@pytest.mark.parametrize("extract", [windows.patch_features, windows.window_features(64)])
+def test_both_extractors_cover_the_picture_and_find_a_colour(model, extract):
+    picture = torch.zeros(3, 72, 136)
+    picture[0, :, :68], picture[2, :, 68:] = 1, 1
+    red, blue = model.painter.clip.embed_texts(["red", "blue"])
+    redness = torch.einsum("chw,c->hw", extract(model.painter.clip, picture), red - blue)
+    assert redness.shape == (9, 17)
+    assert redness[:, :3].mean() > 0 > redness[:, -3:].mean()
+
+
+def test_evaluate_scores_masks_and_consistency(model, tmp_path):
+    view = next(iter(model.open("flower").viewpoints))
+    Image.fromarray(model.mask("flower", "a flower", view=view)[0] > 0.5).save(tmp_path / "mask.png")
+    (tmp_path / "index.json").write_text(
+        json.dumps([{"scene": "flower", "view": view, "prompt": "a flower", "mask": "mask.png"}])
+    )
+    assert evaluate(model, "selection", [], masks=tmp_path).endswith("| mean |  | 1.000 |")
+    rows = evaluate(model, "consistency", ["flower"], texts=["thick oil paint"]).splitlines()[2:]
+    plain, alone, carried = (float(row.split("|")[3]) for row in rows)
+    assert plain > carried > alone + 0.1

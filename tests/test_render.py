@@ -89,7 +89,7 @@ def test_an_objects_background_stays_clean(model, blue):
 def test_carrying_the_plain_keys_gives_the_plain_frames(model, scene):
     """What makes strokes stick to surfaces."""
     shown = model._stage(scene, {"frames": 7})
-    texture = to_texture(torch.cat([shown.keys.plain, torch.ones_like(shown.keys.opacity)], 1))
+    texture = to_texture(torch.cat([shown.keys.plain, torch.ones_like(shown.keys.opacity)], 1), shown.keys)
     camera = shown.shot.cameras[3]
     plain, taps = shown.scene.field.picture(camera), shown.taps(camera)
     carried = carry(texture, taps, None, np.empty_like(plain))
@@ -166,7 +166,7 @@ def test_export_writes_splats_of_the_styled_scene(model, blue, tmp_path):
     names = [line.split()[-1] for line in header.decode().splitlines() if line.startswith("property float")]
     splats = dict(zip(names, np.frombuffer(body, "<f4").reshape(-1, len(names)).T, strict=True))
     assert f"element vertex {len(splats['x'])}\n" in header.decode()
-    assert np.quantile(np.abs([splats[axis] for axis in "xyz"]), 0.999) < 1.3
+    assert np.quantile(np.abs([splats[axis] for axis in "xyz"]), 0.999) < 1.7
     assert splats["f_dc_2"].mean() > splats["f_dc_0"].mean() + 1
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..files import pack, unpack
-from ..simd import kernel, thread_count
+from ..simd import in_parallel, item, kernel, put, thread_count
 from .grid import CHANNELS, Grid, row_starts
 
 MAX_ROWS = 6_000_000  # the kernel counts rows and cells in floats, which are exact up to 2**24
@@ -58,13 +58,21 @@ def decode(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Grid
     grid = Grid.empty((x, y, z), occupied, details["step"])
     grid.table[: row_starts(grid.shape)[3]] = arrays["head"]
     files = np.split(arrays["planes"], arrays["ends"][:-1])
-    with ThreadPoolExecutor(thread_count()) as pool:
-        channels = list(pool.map(lambda file: np.asarray(Image.open(io.BytesIO(file), formats=["JPEG"])), files))
     for k, plane in enumerate(grid.planes):
-        levels = np.stack(channels[k * CHANNELS : (k + 1) * CHANNELS]).reshape(CHANNELS, *plane.shape[:2])
         scale = [arrays[name][k].reshape(CHANNELS) for name in ("low", "unit")]
-        _interleave(levels, *scale, plane)
+        _read_plane(files[k * CHANNELS : (k + 1) * CHANNELS], scale, plane)
     return grid
+
+
+def _read_plane(files: list[np.ndarray], scale: list[np.ndarray], plane: np.ndarray) -> None:
+    levels = np.empty((len(plane), CHANNELS, plane.shape[1]), np.uint8)
+
+    def read(_: int, channels: slice) -> None:
+        for c in range(CHANNELS)[channels]:
+            levels[:, c] = Image.open(io.BytesIO(files[c].tobytes()), formats=["JPEG"])
+
+    in_parallel(read, CHANNELS)
+    in_parallel(lambda _, rows: _interleave(levels[rows], *scale, plane[rows]), len(plane))
 
 
 def _jpeg(picture: Image.Image, step: float) -> bytes:
@@ -75,7 +83,9 @@ def _jpeg(picture: Image.Image, step: float) -> bytes:
 
 @kernel
 def _interleave(levels: Any, low: Any, unit: Any, plane: Any) -> None:
-    for y in range(plane.shape[0]):
-        for x in range(plane.shape[1]):
+    rows, _, columns = levels.shape
+    for y in range(rows):
+        for x in range(columns):
             for c in range(CHANNELS):
-                plane[y, x, c] = low[c] + unit[c] * np.float32(levels[c, y, x])
+                level = np.float32(item(levels, (y * CHANNELS + c) * columns + x))
+                put(plane, (y * columns + x) * CHANNELS + c, item(low, c) + item(unit, c) * level)

@@ -23,6 +23,7 @@ U, V, KEY_AND_WEIGHT, TAP = 0, 1, 2, 3  # a tap's uint16: where in the key, as a
 FEATHER = 12.0  # pixels over which a key's claim fades at its border
 SAME, HIDDEN = 6.0, 12.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
 PHASES, BORDER = 32, 2
+CROWDING = (1.35, 2.2)  # texels between neighbouring taps, from which on each softer copy of the keys is read
 
 
 def _cubic() -> np.ndarray:
@@ -41,13 +42,25 @@ def find_taps(field: Field, keys: Keys, camera: Camera) -> np.ndarray:
     scene = keys.projections, keys.surface, field.space.contracted, field.isolated, field.pixels
     smooth = f(SMOOTH / field.depth_pixels)
     in_parallel(lambda _, span: _find(rays[span], traced[span], *scene, smooth, taps[span]), len(rays))
-    return taps.reshape(camera.height, camera.width, -1)
+    taps = taps.reshape(camera.height, camera.width, -1)
+    if keys.wide:
+        zoom, plain = camera.fx / keys.cameras[0].fx / 65536, taps.copy()
+        texels = f(keys.size[1] * zoom), f(keys.size[0] * zoom)
+        in_parallel(lambda _, rows: _soften(plain, rows.start, rows.stop, *texels, len(keys.cameras), taps), len(taps))
+    return taps
 
 
-def to_texture(layer: Tensor) -> np.ndarray:
-    """Premultiplied RGBA keys [K, 4, H, W] in 0..1, as `carry` reads them."""
-    levels = layer.clamp(0, 1).mul_(255).add_(0.5).to(torch.uint8).permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    return np.pad(levels.view(np.uint32), [(0, 0), (BORDER,) * 2, (BORDER,) * 2, (0, 0)], "edge").view(np.uint8)
+def to_texture(layer: Tensor, keys: Keys) -> np.ndarray:
+    """Premultiplied RGBA keys [K, 4, H, W] in 0..1, as `carry` reads them. Wide keys are followed by softer copies."""
+    levels = layer.clamp(0, 1).mul_(255).add_(0.5).to(torch.uint8).cpu().contiguous(memory_format=torch.channels_last)
+    copies = [levels]
+    for factor in (2, 4) if keys.wide else ():
+        small = F.interpolate(
+            levels, [side // factor + 1 for side in levels.shape[2:]], mode="bilinear", antialias=True
+        )
+        copies.append(F.interpolate(small, levels.shape[2:], mode="bilinear"))
+    texels = np.concatenate([copy.permute(0, 2, 3, 1).contiguous().numpy() for copy in copies]).view(np.uint32)
+    return np.pad(texels, [(0, 0), (BORDER,) * 2, (BORDER,) * 2, (0, 0)], "edge").view(np.uint8)
 
 
 def carry(texture: np.ndarray, taps: np.ndarray, under: np.ndarray | None, out: np.ndarray) -> np.ndarray:
@@ -61,7 +74,7 @@ def carry_smoothly(pictures: Tensor, taps: np.ndarray) -> Tensor:
     """`pictures` [K, C, H, W] as the frame [1, C, h, w] of `taps` shows them, differentiably and with no opacity."""
     count, _, height, _ = pictures.shape
     fields = torch.from_numpy(taps.astype(np.float32)).to(pictures.device).unflatten(-1, (2, TAP)).permute(2, 0, 1, 3)
-    key, weight = fields[..., KEY_AND_WEIGHT] // 256, fields[..., KEY_AND_WEIGHT] % 256
+    key, weight = fields[..., KEY_AND_WEIGHT] // 256 % count, fields[..., KEY_AND_WEIGHT] % 256
     down = (key + (fields[..., V] / 65536).clamp(0.5 / height, 1 - 0.5 / height)) / count
     where = torch.stack([fields[..., U] / 65536, down], -1).flatten(0, 1)[None] * 2 - 1
     both = F.grid_sample(
@@ -131,6 +144,30 @@ def _find(
             put(taps, at + U, np.uint16(np.int32(u * to_u)))
             put(taps, at + V, np.uint16(np.int32(v * to_v)))
             put(taps, at + KEY_AND_WEIGHT, np.uint16(key * 256 + part))
+
+
+@inline
+def _spacing(taps: Any, here: Any, there: Any, to_x: Any, to_y: Any) -> Any:
+    """The squared distance in texels between two pixels' first taps; huge if they lie in different keys."""
+    dx = (f(item(taps, here + U)) - f(item(taps, there + U))) * to_x
+    dy = (f(item(taps, here + V)) - f(item(taps, there + V))) * to_y
+    same = item(taps, here + KEY_AND_WEIGHT) >> 8 == item(taps, there + KEY_AND_WEIGHT) >> 8
+    return dx * dx + dy * dy if same else f(1e9)
+
+
+@kernel
+def _soften(taps: Any, first: Any, last: Any, to_x: Any, to_y: Any, count: Any, out: Any) -> None:
+    """Where a frame shrinks a key, its strokes would sparkle, so such taps move to a softer copy."""
+    height, width, floats = taps.shape
+    for y in range(max(first, 1), min(last, height - 1)):
+        for x in range(1, width - 1):
+            at, widest = (y * width + x) * floats, f(0)
+            for step in (floats, width * floats):  # the nearer neighbour along each axis, which skips depth edges
+                spacing = min(_spacing(taps, at, at - step, to_x, to_y), _spacing(taps, at, at + step, to_x, to_y))
+                widest = max(widest, spacing if spacing < f(1e9) else f(0))
+            shift = 256 * count * (int(widest > f(CROWDING[0] ** 2)) + int(widest > f(CROWDING[1] ** 2)))
+            for tap in (at + KEY_AND_WEIGHT, at + TAP + KEY_AND_WEIGHT):
+                put(out, tap, np.uint16(item(taps, tap) + shift))
 
 
 @kernel

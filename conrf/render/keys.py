@@ -36,15 +36,18 @@ class Keys:
             np.stack(part) for part in zip(*(vars(v).values() for v in views), strict=True)
         )
         cover = torch.from_numpy(opacity)[:, None]
-        if len(cameras) > len(NEARBY_CLAIMS):
-            claims = _sharpness(torch.from_numpy(places).permute(0, 3, 1, 2), cover).numpy()
-        else:
-            claims = np.array(NEARBY_CLAIMS[: len(cameras)], np.float32)[:, None, None]
-        surface = np.concatenate([places, (claims * opacity**2)[..., None]], -1)
         lenses = [np.array([[c.fx, 0, c.cx, 0], [0, c.fy, c.cy, 0], [0, 0, 1, 0]]) for c in cameras]
         projections = np.array(
             [k @ np.linalg.inv(field.space.from_camera(c)) for k, c in zip(lenses, cameras, strict=True)], np.float32
         )
+        if len(cameras) > len(NEARBY_CLAIMS):
+            depths = np.stack([own @ m[2, :3] + m[2, 3] for own, m in zip(points, projections, strict=True)])
+            claims = (
+                _evenness(torch.from_numpy(places).permute(0, 3, 1, 2), cover) * _clear(torch.from_numpy(depths))
+            ).numpy()
+        else:
+            claims = np.array(NEARBY_CLAIMS[: len(cameras)], np.float32)[:, None, None]
+        surface = np.concatenate([places, (claims * opacity**2)[..., None]], -1)
         pictures = torch.from_numpy(plain).permute(0, 3, 1, 2)
         return cls(cameras, pictures.to(field.device), cover.to(field.device), surface, points, projections)
 
@@ -52,6 +55,11 @@ class Keys:
     def size(self) -> tuple[int, int]:
         """Height and width."""
         return self.cameras[0].height, self.cameras[0].width
+
+    @property
+    def wide(self) -> bool:
+        """Whether the keys see the scene from different sides, and so at different scales."""
+        return len(self.cameras) > len(NEARBY_CLAIMS)
 
     @property
     def nbytes(self) -> int:
@@ -70,12 +78,18 @@ def _choose(path: Sequence[Camera], isolated: bool) -> list[Camera]:
     return [c.cropped((c.width - width) / 2 + 0.25, (c.height - height) / 2 + 0.25, width, height) for c in standard]
 
 
-def _sharpness(places: Tensor, opacity: Tensor) -> Tensor:
-    """[K, H, W]: high where a key sees its surface from close and square on, so that strokes are not stretched."""
+def _clear(depths: Tensor) -> Tensor:
+    """[K, H, W]: low just behind the outline of something nearer, whose paint spills over there."""
+    nearest = -F.max_pool2d(F.max_pool2d(-depths, 2), 5, 1, 2).repeat_interleave(2, 1).repeat_interleave(2, 2)
+    return torch.where(depths > 1.12 * nearest, 1e-3, 1)
+
+
+def _evenness(places: Tensor, opacity: Tensor) -> Tensor:
+    """[K, H, W]: high where a key's pixels are of the usual size on the surface, so that strokes keep theirs."""
     small = F.avg_pool2d(places, 4)
     down, across = torch.gradient(small, dim=(2, 3))
-    area = torch.linalg.cross(down, across, dim=1).norm(dim=1, keepdim=True).div(16).clamp(0.3, 8).log()
+    area = torch.linalg.cross(down, across, dim=1).norm(dim=1, keepdim=True).div(16).clamp(0.2, 12).log()
     solid = F.avg_pool2d(opacity, 4) + 1e-6
     area = F.avg_pool2d(area * solid, 7, 1, 3) / F.avg_pool2d(solid, 7, 1, 3)
     favour = torch.linspace(1, 0.4, len(places))[:, None, None]  # ties make wide, washed-out blends
-    return F.interpolate(area.mul(-2).exp(), scale_factor=4, mode="bilinear")[:, 0] * favour
+    return F.interpolate(area.sub(0.3).abs().mul(-2).exp(), scale_factor=4, mode="bilinear")[:, 0] * favour

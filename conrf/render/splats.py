@@ -12,7 +12,7 @@ from .stage import Stage
 PROPERTIES = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3"
 SH_ZERO = 0.28209479  # the constant spherical harmonic
 RADIUS = 0.75  # pixels
-DISTANCE = 4.0  # from the first camera to what it looks at, in the file's units
+DISTANCE = 5.0  # from the first camera to what it looks at, in the file's units: where viewers tend to start
 FARTHEST = 6.0  # times DISTANCE; what lies beyond is drawn in along its ray
 
 
@@ -41,7 +41,7 @@ def _splats(stage: Stage, look: Look) -> np.ndarray:
         points = (local @ camera.pose[:, :3].T + camera.position - orbit.target) @ axes.T
         radius = RADIUS * _spacing(points, depth / unit / camera.fx)
         owner, weight = np.divmod(stage.taps(camera)[..., KEY_AND_WEIGHT], 256)
-        own = (owner == k) & (weight > 100)
+        own = (owner % len(keys.cameras) == k) & (weight > 100)
         colours = (pictures[k].permute(1, 2, 0).cpu().numpy()[own] - 0.5) / SH_ZERO
         part = np.zeros((len(colours), len(PROPERTIES.split())), np.float32)
         part[:, :3], part[:, 6:9], part[:, 9], part[:, 10:13] = points[own], colours, 4, np.log(radius[own, None])
@@ -56,4 +56,4 @@ def _spacing(points: np.ndarray, pixel: np.ndarray) -> np.ndarray:
     centre = padded[:, 1:-1, 1:-1]
     pairs = (padded[:, :-2, 1:-1], padded[:, 2:, 1:-1]), (padded[:, 1:-1, :-2], padded[:, 1:-1, 2:])
     down, across = (torch.minimum(*((side - centre).norm(dim=0) for side in pair)).numpy() for pair in pairs)
-    return np.clip(np.sqrt(down * across), pixel, 2 * pixel)
+    return np.clip(np.sqrt(down * across), pixel, 3 * pixel)

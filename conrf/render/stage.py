@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 import torch
@@ -16,9 +16,9 @@ from ..errors import Notice
 from ..progress import track
 from ..scene import Scene
 from ..style import Content, Painter, Style
-from ..style.pixels import luminance
+from ..style.pixels import enlarge, luminance, resize, shrink
 from .carry import carry, carry_smoothly, find_taps, to_texture
-from .keys import NEARBY_CLAIMS, Keys
+from .keys import Keys
 from .look import Look, Selection
 from .shot import Shot
 
@@ -79,6 +79,8 @@ class Stage:
         scale = 1 / look.stroke_size
         content = self._kept(("content", region, scale), lambda: self._content(mask, scale))
         painted = self.painter.paint(content, style)
+        if self.keys.wide:
+            painted = self._joined(painted, content.weight)
         if look.refine:
             painted = self._refined(painted, content, style)
         if look.keep_colours:
@@ -98,12 +100,24 @@ class Stage:
         weight = _resized(mask * self.keys.opacity**2, size, "bilinear")
         return self.painter.prepare(_resized(features, [side // 4 for side in size], "bilinear"), plain, weight)
 
+    def _joined(self, painted: Tensor, weight: Tensor) -> Tensor:
+        """Keys from different sides differ in their broad colours. Each is drawn to the owners', which hides seams."""
+        small, weight = shrink(painted, 8), shrink(weight, 8)
+        cameras = [camera.resized(small.shape[3], small.shape[2]) for camera in self.keys.cameras]
+        taps = [self._kept(("seams", c.key), partial(find_taps, self.scene.field, self.keys, c)) for c in cameras]
+        shift = torch.zeros_like(small)
+        for _ in range(3):
+            agreed = torch.cat([carry_smoothly(small + shift, own) for own in taps])
+            spread = resize(torch.cat([(agreed - small - shift) * weight**2, weight**2], 1), 1 / 5)
+            shift += enlarge(spread[:, :3] / (spread[:, 3:] + 0.05), small)
+        return painted + enlarge(shift, painted)
+
     def _refined(self, painted: Tensor, content: Content, style: Style) -> Tensor:
         count, _, height, width = painted.shape
         taps = [self.taps(camera.resized(width, height)) for camera in self.keys.cameras]
         if count == 1:
             schedule = [0] * REFINE_VISITS["single"]
-        elif count <= len(NEARBY_CLAIMS):  # the first key owns most of every view
+        elif not self.keys.wide:  # the first key owns most of every view
             schedule = [k for other in range(1, count) for k in (other, 0)] * REFINE_VISITS["nearby"]
         else:
             schedule = list(reversed(range(count))) * REFINE_VISITS["wide"]
@@ -138,7 +152,7 @@ class Stage:
         return self.cache.get(key, lambda: self.scene.field.picture(camera, self.shot.exposure), self._fits)
 
     def _carried(self, layer: Tensor, over_plain: bool) -> Iterator[np.ndarray]:
-        texture = to_texture(layer)
+        texture = to_texture(layer, self.keys)
         for camera in track(self.shot.cameras, "Rendering"):
             frame = np.empty((camera.height, camera.width, 3), np.uint8)
             yield carry(texture, self.taps(camera), self._plain(camera) if over_plain else None, frame)

@@ -45,7 +45,7 @@ def build_selection(clip: Clip, photos: Sequence[Tensor], views: Sequence[View],
             )
             sums.index_add_(0, sparse.flatten(), spread[0].permute(1, 2, 0).flatten(0, 1).cpu())
         areas += sparse.flatten().bincount(minlength=count + 1)
-    words = clip.embed_texts([caption(f"a {word}") for word in WORDS]).cpu()
+    words = clip.embed_texts([caption(word) for word in WORDS]).cpu()
     touching = (touching + touching.T)[:-1, :-1].fill_diagonal_(0)
     return _volume(
         torch.from_numpy(centres),

@@ -1,5 +1,6 @@
 """The 3D CLIP selection volume (Eq. 12): a CLIP feature for each segment, and the choice of segments by a phrase."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
@@ -13,8 +14,8 @@ from . import segments
 
 PEAK = 12  # the segments that a phrase suits best
 MAX_RANK = 15  # a phrase is absent if more everyday words than this suit those segments better
-SYNONYM, SYNONYM_DISCOUNT = 0.8, 0.35  # a word this like the phrase is less and less its rival
-LEAST_RANGE = 0.1  # of similarity between a thing and its surroundings
+SYNONYM, SYNONYM_DISCOUNT = 0.87, 0.6  # a word this like the phrase is less and less its rival
+LEAST_RANGE = 0.06  # of similarity between a thing and its surroundings
 SCALE = 0.02  # a difference in similarity that decides a segment
 TOLERANCE = 0.006  # by which one of several separate things may fall below the others and stay selected
 EDGE_COST, NECK_COST = 3.2, 20.0  # of a border between segments of like colour; of one across a selected thing
@@ -37,27 +38,37 @@ class SelectionVolume:
 
     def select(self, clip: Clip, text: str, exclude: str | None, nudge: float) -> np.ndarray:
         """bool [S]: the segments that `text` names (Eq. 19, 20), with the threshold found from the scene."""
-        phrases = [text, *([exclude] if exclude and exclude.strip() else [])]
-        phrase, *unwanted = clip.embed_texts([caption(phrase) for phrase in phrases]).cpu().numpy()
+        nowhere = np.zeros(len(self.areas), bool)
+        if not (exclude and exclude.strip()):
+            return self._find(clip.embed_texts([caption(text)])[0].cpu().numpy(), nowhere, nudge)
+        phrase, other = clip.embed_texts([caption(text), caption(exclude)]).cpu().numpy()
+        if (rest := self._find(phrase, self._find(other, nowhere, 0), nudge)).any():
+            return rest
+        # Both phrases take the same things, so those are split by which of the two suits them better.
+        both, preference = self._find(phrase, nowhere, nudge), self.codes @ (self.basis @ (phrase - other))
+        middle = np.quantile(preference[both], [0.1, 0.9]).mean() if both.any() else 0
+        return self._part_of(both, (preference - middle) / SCALE)
+
+    def _find(self, phrase: np.ndarray, barred: np.ndarray, nudge: float) -> np.ndarray:
+        """What the embedding `phrase` names outside the segments `barred`."""
         similarity, rivals = self.codes @ (self.basis @ phrase), self._word_similarities
         contrast = similarity - rivals.mean(1)
         lead = similarity - (rivals - SYNONYM_DISCOUNT * np.maximum(self.words @ phrase - SYNONYM, 0)).max(1)
-        peak = np.argsort(-lead - contrast / 2)[:PEAK]
-        if (rivals[peak].mean(0) > similarity[peak].mean()).sum() > MAX_RANK * 2**-nudge:
+        shunned = barred | (self._resemblance @ barred.astype(np.float32) > 0.2)
+        for _ in range(2):  # what adjoins a thing takes on some of its meaning
+            shunned[self.edges[:, shunned[self.edges].any(0)]] = True
+        peak = np.argsort(shunned - self._resemblance @ (lead + 1.5 * contrast))[:PEAK]
+        if shunned[peak[0]] or (rivals[peak].mean(0) > similarity[peak].mean()).sum() > MAX_RANK * 2**-nudge:
             return np.zeros(len(lead), bool)
 
         # A segment counts if no everyday word suits it better, and it stands out from the scene as the peak does.
         low = min(np.quantile(contrast, 0.2), contrast[peak].mean() - LEAST_RANGE)
         standing = 4 * (contrast - low) / (contrast[peak].mean() - low) - 2
         winning = (lead - min(0, lead[peak].mean() - 1.2 * SCALE)) / SCALE
-        evidence = np.minimum(winning, standing + 0.5 * np.maximum(winning, 0) * (np.quantile(standing, 0.05) > -1.5))
-        evidence = evidence - 1.5 * nudge
-        for other in unwanted:
-            preference = similarity - self.codes @ (self.basis @ other)
-            if (evidence > 0).any():  # two phrases are rarely on one scale, so compare them where it matters
-                preference -= np.clip(0, *np.quantile(preference[evidence > 0], [0.25, 0.75]))
-            evidence = np.minimum(evidence, 4 * preference / SCALE)
-        return self._outline(evidence.clip(-1, 1), lead, nudge)
+        if np.median(winning) > 0.5 and np.quantile(winning, 0.05) > -1:  # the phrase names the whole scene
+            return ~barred
+        evidence = np.where(barred, -1, np.minimum(winning, standing) - 1.5 * nudge)
+        return self._outline(evidence.clip(-1, 1), lead, nudge) & ~barred
 
     def _outline(self, evidence: np.ndarray, lead: np.ndarray, nudge: float) -> np.ndarray:
         """Snap the evidence to colour edges, then leave out separate things that the phrase suits less."""
@@ -69,7 +80,11 @@ class SelectionVolume:
         if not chosen.any():
             return evidence > 0.5
         bar = np.average(lead[chosen], weights=self.areas[chosen]) - TOLERANCE * 8**-nudge
-        return chosen & self._cut((lead - bar) / SCALE * chosen, NECK_COST * self.contact * chosen[self.edges].all(0))
+        return self._part_of(chosen, (lead - bar) / SCALE)
+
+    def _part_of(self, chosen: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+        """Those of the `chosen` things that `evidence` favours. A thing is cut only where it is narrow."""
+        return chosen & self._cut(evidence * chosen, NECK_COST * self.contact * chosen[self.edges].all(0))
 
     def _cut(self, evidence: np.ndarray, costs: np.ndarray) -> np.ndarray:
         """The segments with the most evidence less the costs of their border: a graph cut, by primal-dual steps."""
@@ -111,4 +126,5 @@ class SelectionVolume:
 
 
 def caption(phrase: str) -> str:
-    return f"a photo of {phrase.strip()}."
+    """One form for phrases and for the vocabulary, since the article alone shifts CLIP's scores."""
+    return f"a photo of a {re.sub(r'(?i)^(an?|the) +', '', phrase.strip())}."

@@ -24,7 +24,7 @@ from conrf.style.training.swatches import paint_picture
 
 ROOT = Path(__file__).parents[1]
 HELD_OUT, TILE = 24, (240, 180)
-SHORT = TrainConfig(decoder_steps=384, clip_branch_every=1)
+SHORT = TrainConfig(decoder_steps=192, clip_branch_every=1)
 VARIANTS = {
     "no mapper": replace(SHORT, style_feature_weight=0, decoder_steps=0),
     "no style-feature loss": replace(SHORT, style_feature_weight=0, joint_mapper_rate=3e-4),

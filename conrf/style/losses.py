@@ -74,3 +74,14 @@ def picture_loss(painted: Tensor) -> Tensor:
     """Penalties on colours outside 0..1, and on the pixel noise that VGG's gradients invite."""
     variation = painted.diff(dim=2).abs().mean() + painted.diff(dim=3).abs().mean()
     return 10 * (painted - painted.detach().clamp(0, 1)).square().mean() + 0.5 * variation
+
+
+def shimmer_loss(painted: Tensor) -> Tensor:
+    """About how much SSIM falls when `painted` moves by half a pixel, as key views do between frames.
+
+    Grain costs much, and a clean edge little.
+    """
+    corner = painted[..., :-1, :-1]
+    change = ((painted[..., 1:, :-1] - corner).square() + (painted[..., :-1, 1:] - corner).square()) / 8
+    variance = shrink(corner.square(), 8) - shrink(corner, 8).square()
+    return (shrink(change, 8) / (2 * variance + 0.03**2)).mean()

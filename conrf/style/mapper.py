@@ -57,7 +57,8 @@ class Mapper(nn.Module):
 
         # Regression dulls colours, so the mapper can instead keep those of the swatch that it chooses.
         free = self.palettes.mean(dim=0) + PALETTE_UNIT * colours.view(-1, *PALETTE_SHAPE)
-        palette = free.lerp(self.palettes[scores.argmax(dim=1)], keep[..., None].sigmoid())
+        keep = keep.sigmoid() if self.training else (4 * keep).sigmoid()  # half and half is duller than either
+        palette = free.lerp(self.palettes[scores.argmax(dim=1)], keep[..., None])
         return Description(mean, root, palette, scores)
 
 

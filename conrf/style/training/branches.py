@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..gaussian import Gaussian
-from ..losses import content_loss, grams, picture_loss, shape_loss, style_grams, style_loss
+from ..losses import content_loss, grams, picture_loss, shape_loss, shimmer_loss, style_grams, style_loss
 from ..mapper import Description
 from ..painter import Painter
 from ..palette import palette_of, recolour
@@ -75,7 +75,8 @@ def branch_loss(painter: Painter, example: Example, mapped: Description | None, 
         content = sum(content_loss(a, b, torch.ones_like(a[:, :1])) for a, b in zip(maps[2:], scene, strict=True)) / 2
         stylized = config.content_weight * content + config.style_weight * style_loss(grams(maps), wanted)  # Eq. 11
         shape = config.shape_weight * shape_loss(picture[box], tones[box], everywhere, LEAST_LIKENESS)
-        loss += (stylized + shape + picture_loss(picture) + _lattice_loss(picture - strokes)) / len(pictures)
+        shimmer = config.shimmer_weight * shimmer_loss(picture[box])
+        loss += (stylized + shape + shimmer + picture_loss(picture) + _lattice_loss(picture - strokes)) / len(pictures)
     return loss
 
 

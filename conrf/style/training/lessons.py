@@ -17,7 +17,7 @@ from ..palette import palette_of
 from ..pixels import LUMA, luminance
 from .marks import ramp, rgb
 from .media import MEDIA
-from .prompts import COLOUR_TEMPLATES, COLOURS, SUBJECTS, TEMPLATES
+from .prompts import COLOUR_TEMPLATES, COLOURS, QUALITIES, SENTENCES, SUBJECTS, TEMPLATES, THINGS
 from .swatches import NAMES, as_image
 
 NEIGHBOURS = 5
@@ -69,19 +69,19 @@ def labelled_prompts(swatches: Sequence[Tensor], chance: random.Random) -> Itera
     for i, names in enumerate(MEDIA.values()):
         own = palette_of(swatches[i])
         for name in names:
-            yield from ((text, i, own) for text in _wordings(name, 7, chance))
+            yield from ((text, i, own) for text in _wordings(name, 6, chance) + _sentences(name, chance))
             for colour in chance.sample(list(COLOURS), 7):
                 text = chance.choice(("{} {}", "a {} {}", "{1} in {0}")).format(colour, name)
                 yield text, i, _tinted(swatches[i], [colour])
     paint = number["impasto"]
-    for colour in COLOURS:
+    for colour in (colour for colour in COLOURS if not any(colour in names for names in NAMES)):
         yield from ((text.format(colour), paint, _tinted(swatches[paint], [colour])) for text in COLOUR_TEMPLATES)
         for other in chance.sample(list(COLOURS), 5):
             yield f"{colour} and {other}", paint, _tinted(swatches[paint], [colour, other])
     for i, names in enumerate(NAMES[len(MEDIA) :], len(MEDIA)):
         palette = palette_of(swatches[i])
         for theme in names:
-            yield from ((text, i, palette) for text in _wordings(theme, 6, chance))
+            yield from ((text, i, palette) for text in _wordings(theme, 4, chance) + _sentences(theme, chance)[:2])
             for j in chance.sample(range(number["cartoon"]), 2):
                 yield f"{theme} {chance.choice(NAMES[j])}", j, palette
 
@@ -102,6 +102,13 @@ def retrieve_palettes(scores: Tensor, palettes: Tensor) -> Tensor:
 
 def _wordings(name: str, count: int, chance: random.Random) -> list[str]:
     return [template.format(name) for template in (TEMPLATES[0], *chance.sample(TEMPLATES[1:], count - 1))]
+
+
+def _sentences(name: str, chance: random.Random) -> list[str]:
+    """Longer prompts with no colour in them, without which the mapper takes any extra word for a colour."""
+    return [
+        text.format(*(chance.choice(words.split(", ")) for words in (QUALITIES, THINGS)), name) for text in SENTENCES
+    ]
 
 
 def _tinted(swatch: Tensor, names: list[str]) -> Tensor:

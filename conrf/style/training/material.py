@@ -83,11 +83,11 @@ class Material:
         squares = torch.cdist(means, bank_means) ** 2 + torch.cdist(roots.flatten(1), bank_roots.flatten(1)) ** 2
         of_images = Description(means, roots, palettes, -10 * squares.clamp(min=1e-6).log())
 
-        # A subject takes the swatch whose origin, and whose paintings, CLIP finds most like it.
+        # A subject takes the swatch whose origin, paintings and own prompts CLIP finds most like it.
         subjects, wordings = self.subjects.mean(dim=1), self.subjects.shape[1]
         origins = torch.cat([library.embed(bank[: len(NAMES)], self.painter.clip), self.embeddings[self.sources]])
-        scores = 2 * (lessons.affinities(subjects, origins) + lessons.affinities(subjects, self.painted))
-        colours = lessons.retrieve_palettes(self.suitability, palettes).lerp(bank_palettes[scores.argmax(dim=1)], 0.6)
+        scores = 1.5 * torch.stack([lessons.affinities(subjects, x) for x in (origins, self.painted, self.aims)]).sum(0)
+        colours = lessons.retrieve_palettes(self.suitability, palettes).lerp(bank_palettes[scores.argmax(dim=1)], 0.85)
 
         labelled = lessons.labelled_prompts((bank / 255).split(1), random.Random(self.config.seed))
         texts, numbers, known = zip(*labelled, strict=True)

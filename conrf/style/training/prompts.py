@@ -1,6 +1,11 @@
 """The prompt bank. The colours and media given to the themes are model-labelled."""
 
 TEMPLATES = ("{}", "a {}", "in the style of {}", "{} style", "{} artwork", "a picture in {}", "{} look", "the {}")
+SENTENCES = ("a {0} {2}", "{2} of {1}", "a {0} {2} showing {1}", "{1} made as a {0} {2}", "a painting of {1}, {2}")
+QUALITIES = (
+    "famous, detailed, large, small, traditional, modern, beautiful, simple, fine, Italian, French, Asian, 1890s"
+)
+THINGS = "a garden, a room, a village, the sky, a face, a river, an animal, a chair, the stars, trees, a street, a boat"
 COLOUR_TEMPLATES = ("{}", "shades of {}", "bright {}", "all in {}", "{} tones", "the color {}", "{} paint")
 
 COLOURS = {

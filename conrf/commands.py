@@ -111,7 +111,8 @@ def _model_and_look(args: Namespace, output: Path) -> tuple["ConRF", dict[str, A
         raise InputError(f"{clash} is also an input, and would be lost. Give the output another name.")
     model = _model(args)
     model.repository.scene_file(args.scene)  # a misspelt scene is found before CLIP is downloaded
-    look = {"style": style.make(model), "rest": rest.make(model)} | {name: getattr(args, name) for name in CONTROLS}
+    look = {name: getattr(args, name) for name in CONTROLS}
+    look.update(style=style.make(model), rest=rest.make(model))
     if args.save_style:
         look["style"].save(args.save_style)
     if not style and not rest:

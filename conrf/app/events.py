@@ -1,21 +1,20 @@
 """From a click to a job, and from its messages back to the page."""
 
 import html
-import os
-import re
 import tempfile
 import traceback
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
+from inspect import Parameter, Signature
 from pathlib import Path
 from typing import Any
 
 import gradio as gr
 from gradio.components import Component
 from gradio.events import Dependency
-from gradio.utils import get_upload_folder
 
 from ..errors import InputError
+from .uploads import check_uploaded, without_folders
 from .worker import Message
 
 Start = Callable[[dict[str, Any], Path], Iterator[Message]]  # takes the inputs' values and a folder for the results
@@ -32,19 +31,24 @@ def listen(
 ) -> Dependency:
     """Run `start` on any of `triggers`. The endpoint takes `inputs` by name, and returns `outputs`, then `status`."""
 
-    def handler(**form: Any) -> Iterator[list[Any]]:
+    def handler(*values: Any) -> Iterator[list[Any]]:
         with tempfile.TemporaryDirectory(prefix="conrf-", ignore_cleanup_errors=True) as folder:
             try:
-                with closing(start(form, Path(folder))) as messages:  # type: ignore[type-var]
+                for component, value in zip(inputs.values(), values, strict=True):
+                    if isinstance(component, gr.Image | gr.File):
+                        check_uploaded(value)
+                with closing(start(dict(zip(inputs, values, strict=True)), Path(folder))) as messages:  # type: ignore[type-var]
                     yield from _updates(messages, list(outputs))
             except Exception as error:
                 raise _for_visitor(error) from None
 
+    optional = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in inputs]
+    handler.__signature__ = Signature(optional)  # type: ignore[attr-defined]  # Gradio's API is made from it
     gr.on(triggers, None, outputs=status, js=f"() => {_bar('Waiting', None)!r}", show_progress="hidden")
     event = gr.on(
         triggers,
         handler,
-        inputs_kwargs=dict(inputs),
+        inputs=list(inputs.values()),
         outputs=[*outputs.values(), status],
         api_name=api_name,
         concurrency_id="model",
@@ -52,15 +56,8 @@ def listen(
         trigger_mode="always_last",
         show_progress="hidden",
     )
-    event.failure(None, outputs=status, js="() => ''", show_progress="hidden")
+    event.failure(None, outputs=status, js="() => ['']", show_progress="hidden")
     return event
-
-
-def without_folders(text: str) -> str:
-    """Visitors know their files by name."""
-    for folder in (get_upload_folder(), tempfile.gettempdir()):
-        text = re.sub(rf"{re.escape(folder + os.sep)}[^/\\\s]+[/\\](upload[/\\])?", "", text)
-    return text
 
 
 def _updates(messages: Iterable[Message], names: Sequence[str]) -> Iterator[list[Any]]:
@@ -73,6 +70,7 @@ def _updates(messages: Iterable[Message], names: Sequence[str]) -> Iterator[list
             notices += f'<p class="notice">{html.escape(message["notice"], quote=False)}</p>'
         if "progress" in message:
             progress = _bar(*message["progress"])
+        message = {name: str(value) if isinstance(value, Path) else value for name, value in message.items()}
         results |= message
         yield [*(message.get(name, gr.skip()) for name in names), notices + progress]
     yield [*(results.get(name) for name in names), notices]

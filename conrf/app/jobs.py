@@ -26,15 +26,16 @@ def warm_up(model: ConRF, send: Send, scene: Path) -> None:
 
 def stylize(model: ConRF, send: Send, order: Order) -> None:
     """A still, then the video, then the original's video, which is the slowest the first time."""
-    styles, first = _styles(model, order), order.only(CAMERAS) | {"frames": 1}
+    options = _styles(model, order) | order.options
+    first: dict[str, Any] = order.only(CAMERAS) | {"frames": 1}
     if "select" in order.options:
         select(model, send, order)
-    quick = model.stream(order.scene, **styles, **order.options | {"refine": False})
+    refined = options.pop("refine", False)
+    quick = model.stream(order.scene, **options)
     still = next(quick)
     send(still=_saved(order, "stylized.jpg", still), video=None)
     send(original_still=_saved(order, "original.jpg", model.render(order.scene, **first)[0]), original_video=None)
-    refined = order.options.get("refine", False)
-    frames = model.stream(order.scene, **styles, **order.options) if refined else chain([still], quick)
+    frames = model.stream(order.scene, **options, refine=True) if refined else chain([still], quick)
     send(video=write_frames(order.folder / "stylized.mp4", frames)[0])
     send(original_video=_original_video(model, order))
 
@@ -46,6 +47,7 @@ def select(model: ConRF, send: Send, order: Order) -> None:
 
 
 def export(model: ConRF, send: Send, order: Order) -> None:
+    send(splats=None)  # for a fresh viewer: a second file in the same one stays black
     model.export(order.scene, order.folder / "stylized.ply", **_styles(model, order), **order.only(SELECTION, CONTROLS))
     send(splats=order.folder / "stylized.ply")
 

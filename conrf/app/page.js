@@ -24,3 +24,15 @@ for (const kind of ["timeupdate", "play", "pause"]) {
 
 // Browsers play only muted videos by themselves.
 document.addEventListener("loadstart", ({ target }) => { target.muted = true; }, true);
+
+// Gradio's splat viewer ignores camera_position, and starts half a radian to the side and above, which a
+// forward-facing capture never saw. A drag turns it to the front.
+let turned;
+new PerformanceObserver((list) => {
+  const canvas = list.getEntries().some((entry) => entry.name.endsWith(".ply")) && visible(".splats canvas");
+  if (!canvas || canvas === turned) return;
+  turned = canvas;
+  for (const [kind, pixels] of [["mousedown", 0], ["mousemove", 167], ["mouseup", 167]]) {
+    canvas.dispatchEvent(new MouseEvent(kind, { clientX: pixels, clientY: -pixels, bubbles: true }));
+  }
+}).observe({ type: "resource" });

@@ -10,9 +10,10 @@ from ..capture.limits import MAX_PHOTOS
 from ..errors import InputError
 from ..quality import EFFORTS
 from . import jobs
-from .events import listen, without_folders
+from .events import listen
 from .scenes import OWN, OwnScene, Scenes
 from .style_tab import StyleTab
+from .uploads import without_folders
 from .widgets import cancels, status_line
 from .worker import Message, Worker
 

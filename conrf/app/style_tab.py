@@ -8,11 +8,11 @@ import gradio as gr
 from gradio.components import Component
 from gradio.events import Dependency
 
-from ..hub import shipped
 from . import jobs
 from .events import listen
 from .order import CAMERAS, MAX_FRAMES, MAX_SIDE, MIN_SIDE, SELECTION, Order
 from .scenes import Scenes
+from .uploads import EXAMPLE_STYLES
 from .widgets import cancels, screen, status_line, style_picker, text_box
 from .worker import Job, Message, Worker
 
@@ -84,7 +84,7 @@ class StyleTab:
             self.outputs["style_file"] = gr.File(label="Saved", interactive=False, height=70)
             inputs["saved_style"] = saved = gr.File(label="Load a saved style", height=120)
             saved.upload(None, outputs=[inputs["text"], inputs["image"]], js="() => ['', null]")
-            gr.on([inputs["text"].input, inputs["image"].upload], None, outputs=saved, js="() => null")
+            gr.on([inputs["text"].input, inputs["image"].upload], None, outputs=saved, js="() => [null]")
         with gr.Accordion("Video", open=False):
             inputs["frames"] = gr.Slider(2, MAX_FRAMES, CAMERAS["frames"], step=1, precision=0, label="Frames")
             inputs["size"] = gr.Slider(MIN_SIDE, MAX_SIDE, CAMERAS["size"], step=2, precision=0, label="Longer side")
@@ -97,15 +97,15 @@ class StyleTab:
         self.status = status_line()
         with gr.Accordion("Explore in 3D", open=False):
             self.buttons["export"] = gr.Button("Export as Gaussian splats", size="md")
-            outputs["splats"] = gr.Model3D(label="Drag to turn, scroll to zoom", interactive=False, height=440)
+            outputs["splats"] = gr.Model3D(label="Drag to turn", interactive=False, height=480, elem_classes="splats")
         with gr.Accordion("The same in Python", open=False):
             outputs["snippet"] = gr.Code(
                 language="python", label="Python", interactive=False, buttons=["copy"], wrap_lines=True
             )
 
     def _global_examples(self) -> list[Dependency]:
-        pictures = sorted(str(path) for path in shipped("examples/styles").glob("*.jpg"))
-        gr.set_static_paths(pictures)  # type: ignore[arg-type]
+        pictures = [str(path) for path in EXAMPLE_STYLES]
+        gr.set_static_paths([*EXAMPLE_STYLES])
         return [
             self._examples(self.inputs["text"], TEXTS, [{"text": text} for text in TEXTS]),
             self._examples(self.inputs["image"], pictures, [{"image": picture} for picture in pictures]),
@@ -158,7 +158,7 @@ class StyleTab:
                 inputs["threshold"].release,
             ]
             events.append(self._listen(changes, jobs.select, ["scene", *SELECTION], ["selection"], "select"))
-            inputs["scene"].input(None, outputs=self.outputs["selection"], js="() => null")
+            inputs["scene"].input(None, outputs=self.outputs["selection"], js="() => [null]")
         for example in examples:
             example.then(None, js="() => { pressStylize(); }")
         cancels(buttons["cancel"], events, self.status)

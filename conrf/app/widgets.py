@@ -1,11 +1,9 @@
 """Parts that the tabs share."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import gradio as gr
 from gradio.events import Dependency
-from PIL import Image
 
 from .order import MAX_TEXT
 
@@ -23,23 +21,15 @@ def style_picker(label: str, placeholder: str) -> tuple[gr.Textbox, gr.Image]:
             show_label=False,
             placeholder="or drop an image here",
             type="filepath",
-            image_mode=None,  # Gradio's conversions lose transparency and 16-bit greys
             sources=["upload"],
             buttons=[],
             height=110,
             elem_classes="drop",
         )
-    opened = image.preprocess
-
-    def preprocess(payload: Any) -> Any:
-        try:
-            return opened(payload)
-        except (OSError, ValueError, Image.DecompressionBombError):  # our own loader will name the cause
-            return payload.path
-
-    image.preprocess = preprocess  # type: ignore[method-assign]
-    text.input(None, outputs=image, js="() => null")
-    image.upload(None, outputs=text, js="() => ''")
+    # Gradio's own reading loses transparency and 16-bit greys, and fails on a bad file without saying why.
+    image.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
+    text.input(None, outputs=image, js="() => [null]")
+    image.upload(None, outputs=text, js="() => ['']")
     return text, image
 
 

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import cached_property
@@ -17,6 +18,7 @@ from ..errors import InputError
 from ..model import ConRF
 from ..notices import noticing
 from ..progress import listening
+from .uploads import EXAMPLE_STYLES
 
 Message = dict[str, Any]  # new values of outputs by name, or a "progress", a "notice" or an "error"
 Send = Callable[..., None]  # takes a message's entries as keywords
@@ -48,12 +50,11 @@ class Worker:
     def warm_up(self, job: Job, scene: Path) -> None:
         """Spare the first visitor the downloads and the compiling of kernels. Bad weights are reported now."""
         if on_zero_gpu():  # by way of the caches on disk, and at no cost to anyone's quota
-            code = (
-                "import sys, conrf; model = conrf.ConRF.from_pretrained(sys.argv[1], device='cpu'); "
-                "model.render(sys.argv[2], model.style(text='ink'), frames=1, size=64); model.painter.encode"
-                "(model.style(text='ink').swatches[0])"
-            )
-            subprocess.run([sys.executable, "-c", code, self.weights, scene], cwd=Path(__file__).parents[2], check=True)
+            with tempfile.TemporaryDirectory() as folder:
+                command = [sys.executable, "-m", "conrf", "render", str(scene), f"--weights={self.weights.absolute()}"]
+                command += ["--device=cpu", "--frames=1", "--size=64", f"--output={folder}/warm.png"]
+                command += ["--text=ink", f"--mix-image={EXAMPLE_STYLES[0]}"]
+                subprocess.run(command, cwd=Path(__file__).parents[2], check=True)
         else:
             self._thread.submit(self._work, self.model, job, scene, lambda **message: None, self._stopped)
 

@@ -1,0 +1,178 @@
+import json
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from servers import distance, read_video, shows, wait_for
+
+from conrf import ConRF, Style, commands
+from conrf.cli import main
+from conrf.hub import shipped
+
+OIL = shipped("examples/styles/oil.jpg")
+SMALL = {"frames": 1, "size": 96}
+
+
+@pytest.fixture
+def conrf(model, tmp_path, monkeypatch, capsys):
+    """Runs the command in this process and an empty folder, and gives its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    load = commands._model
+    monkeypatch.setattr(commands, "_model", lambda args: load(args) if args.weights or args.device else model)
+
+    def run(line, *more):
+        return main([*line.split(), *map(str, more)]), *capsys.readouterr()
+
+    return run
+
+
+def still(conrf, line, *more):
+    assert conrf(f"render flower --frames 1 --size 96 -o still.png {line}", *more) == (0, "still.png\n", "")
+    return np.asarray(Image.open("still.png"))[None]
+
+
+def test_help_imports_nothing_heavy():
+    done = subprocess.run([sys.executable, "-X", "importtime", "-m", "conrf", "--help"], capture_output=True, text=True)
+    assert done.returncode == 0 and "render" in done.stdout
+    assert not re.search(r"\b(torch|numpy|numba|gradio)\b", done.stderr)
+
+
+def test_an_output_is_named_after_what_it_shows_and_replaces_nothing(conrf, model):
+    for name in ("flower-blue-ice.mp4", "flower-blue-ice-2.mp4"):
+        assert conrf("render flower --frames 3 --size 97x65 --text", "../Blue <ice>") == (0, f"{name}\n", "")
+    assert shows(name, model.render("flower", model.style(text="../Blue <ice>"), frames=3, size=(97, 65)))
+
+
+def test_the_controls_reach_the_model(conrf, model):
+    found = still(
+        conrf, "--strength .8 --stroke-size 2 --keep-colors --mix-text ice --mix-amount .3 --via clip --image", OIL
+    )
+    style = model.style(image=OIL, via="clip").mix(model.style(text="ice"), 0.3)
+    assert np.array_equal(found, model.render("flower", style, strength=0.8, stroke_size=2, keep_colours=True, **SMALL))
+
+
+def test_a_selection_and_a_saved_style(conrf, model):
+    found = still(
+        conrf,
+        "--text fire --save-style s.safetensors --select flower --exclude leaf --threshold -0.2 --rest-image",
+        OIL,
+    )
+    options = {"select": "flower", "exclude": "leaf", "threshold": -0.2, "rest": model.style(image=OIL)}
+    assert np.array_equal(found, model.render("flower", Style.load("s.safetensors"), **options, **SMALL))
+    assert np.array_equal(still(conrf, "--style s.safetensors"), still(conrf, "--text fire"))
+
+
+def test_a_picture_gives_the_same_style_however_it_was_saved(conrf):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.open(OIL).rotate(90, expand=True).save("turned.png", exif=exif)
+    assert np.array_equal(still(conrf, "--image turned.png"), still(conrf, "--image", OIL))
+
+
+@pytest.mark.parametrize(
+    ("size", "colour"), [((6000, 4000), None), ((2000, 100), None), ((40, 40), None), ((99, 99), "red")]
+)
+def test_odd_pictures_leave_the_scene_readable(conrf, model, size, colour):
+    (Image.new("RGB", size, colour) if colour else Image.open(OIL).resize(size)).save("odd.jpg")
+    styled, plain = (
+        frames.mean(-1).ravel() for frames in (still(conrf, "--image odd.jpg"), model.render("flower", **SMALL))
+    )
+    assert styled.std() > 5 and np.corrcoef(styled, plain)[0, 1] > 0.4
+
+
+def test_a_view_and_a_path(conrf, model):
+    photo = next(iter(model.open("flower").viewpoints))
+    assert conrf("render flower --size 64 --view", photo)[:2] == (0, "flower.png\n")
+    assert np.array_equal(Image.open("flower.png"), model.render("flower", view=photo, size=64)[0])
+    poses = model.orbit("flower", 3)
+    Path("path.json").write_text(json.dumps({"frames": [{"transform_matrix": pose.tolist()} for pose in poses]}))
+    assert conrf("render flower --size 64 --path path.json -o a.png")[:2] == (0, "a-0000.png ... a-0002.png\n")
+    assert distance(np.asarray(Image.open("a-0002.png")), model.render("flower", frames=3, size=64)[2]) < 1
+
+
+def test_mask_and_export(conrf, model):
+    assert conrf("mask flower flower --frames 1 --size 96 --matte -o matte.png")[0] == 0
+    assert distance(np.asarray(Image.open("matte.png"))[..., 0], 255 * model.mask("flower", "flower", **SMALL)[0]) < 1
+    assert conrf("mask flower flower --frames 2 --size 96")[1] == "flower-mask-flower.mp4\n"
+    assert read_video("flower-mask-flower.mp4").mean() < model.render("flower", **SMALL).mean()
+    assert conrf("export flower --text fire --select flower") == (0, "flower-fire.ply\n", "")
+    model.export("flower", "api.ply", model.style(text="fire"), select="flower")
+    assert Path("flower-fire.ply").read_bytes() == Path("api.ply").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("arguments", "sentence"),
+    [
+        (["--text", "ÉTÉ 🔥 <b>bold</b> " * 40], "The text was cut"),
+        (["--text", "fire", "--select", "a bicycle"], 'Nothing in this scene looks like "a bicycle".'),
+        ([], "With no style"),
+    ],
+)
+def test_a_notice_is_one_plain_sentence(conrf, arguments, sentence):
+    status, _, errors = conrf("render flower --frames 1 --size 64", *arguments)
+    assert status == 0 and errors.startswith(f"conrf: {sentence}") and errors.count("\n") == 1
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("render flower --colour red", "Unrecognized arguments"),
+        ("render flower --text=", "text is empty"),
+        ("render flower --text fire --image a.jpg", "either a text or an image"),
+        ("render flower --image missing.jpg", "missing.jpg cannot be read"),
+        ("render flower --image paper.jpg", "paper.jpg is not a picture"),
+        ("render flower --image paper.jpg -o paper.jpg", "also an input"),
+        ("render flower --style paper.jpg", "not a safetensors file"),
+        ("render flower --mix-text ice", "two styles"),
+        ("render flower --select flower", "needs a style"),
+        ("render flower --text fire --rest-text ice", "need a selection"),
+        ("render flowers --text fire", "no scene flowers"),
+        ("render paper.jpg --text fire", "paper.jpg is truncated or"),
+        ("render flower --text fire --size big", "such as 504"),
+        ("render flower --text fire --frames 0", "Frames must be"),
+        ("render flower --text fire --strength nan", "Strength must be"),
+        ("render flower --weights ./missing", "no folder ./missing"),
+        ("render flower --device abacus", "abacus"),
+        ("fit missing", "no folder, zip or video"),
+        ("train . -o new --set speed=1", "no training setting 'speed'"),
+        ("train . -o new --set decoder_steps=many", "takes a number"),
+        ("publish conrf", "not a Hub id"),
+    ],
+)
+def test_bad_input_gets_one_message_and_writes_nothing(conrf, tmp_path, line, message):
+    Path("paper.jpg").write_bytes(b"%PDF-1.7 and so on")
+    status, output, errors = conrf(line)
+    assert (status, output, errors.count("\n")) == (2, "", 1) and message in errors
+    assert [path.name for path in tmp_path.iterdir()] == ["paper.jpg"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["render flower -o no/a.mp4", "render flower -o a.txt", "export flower -o a.obj", "fit photos -o no/a.safetensors"],
+)
+def test_an_output_is_checked_before_the_model_is_loaded(conrf, monkeypatch, line):
+    monkeypatch.setattr(commands, "_model", pytest.fail)
+    status, _, errors = conrf(line)
+    assert status == 2 and "Cannot write" in errors
+
+
+def test_fit_passes_its_options_and_prints_the_report(conrf, monkeypatch):
+    monkeypatch.setattr(ConRF, "fit", lambda _, *paths, **options: f"{paths[0]} {paths[1]} {options}")
+    output = conrf("fit Garden/ --quality draft --megabytes 5")[1]
+    assert output == "Garden/ garden.safetensors {'quality': 'draft', 'megabytes': 5.0}\n"
+
+
+def test_ctrl_c_exits_quietly_and_keeps_the_earlier_file(tmp_path):
+    (tmp_path / "a.mp4").write_bytes(b"earlier")
+    command = [sys.executable, "-m", "conrf", "render", "flower", "--text", "fire", "--frames", "9999", "-o", "a.mp4"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        wait_for(lambda: any(tmp_path.glob(".conrf-*/*.mp4")) or process.poll() is not None)
+        process.send_signal(signal.SIGINT)
+        assert (process.communicate()[1], process.returncode) == ("conrf: Interrupted.\n", 130)
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"earlier"]

@@ -25,6 +25,7 @@ from .weights import Weights, read_encoders
 
 SWATCH_SIDE = 256  # a style image's shorter side, against a 504-pixel frame
 SWATCH_AREA = 2 * SWATCH_SIDE**2  # a panorama is made smaller
+CORRECTION = 0.75  # the share of the decoder's correction that is used; more is steadier, less is bolder
 
 
 class Painter:
@@ -88,7 +89,9 @@ class Painter:
         """The key views [K, 3, H, W] in `style`. The same input always gives the same pictures."""
         self._check(style)
         colours = style.colours().to(self.device)
-        return finish(self.weights.decoder(*self.draft(content, style, colours), content.tones), content, colours)
+        features, strokes, guide = self.draft(content, style, colours)
+        decoded = self.weights.decoder(features, strokes, guide, content.tones)
+        return finish(strokes.lerp(decoded, CORRECTION), content, colours)
 
     @torch.no_grad()
     def draft(self, content: Content, style: Style, colours: Gaussian) -> tuple[Tensor, Tensor, Tensor]:

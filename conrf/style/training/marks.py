@@ -67,8 +67,9 @@ class Sheet:
 
     def __init__(self, subject: Array, random: np.random.Generator) -> None:
         self.subject, self.random, self.shape = subject, random, subject.shape[:2]
-        self.tones = subject @ LUMA
-        self.y, self.x = np.indices(self.shape)
+        self.tones: Array = subject @ LUMA
+        self.y: Array = np.indices(self.shape)[0]
+        self.x: Array = np.indices(self.shape)[1]
 
     def noise(self, sigma: float | tuple[float, float]) -> Array:
         """A smooth random field of deviation 1."""

@@ -141,6 +141,11 @@ def test_a_file_that_was_not_uploaded_is_not_opened(server, client, tmp_path, fi
     assert httpx.get(f"{server.url}/gradio_api/file={private}").status_code == 403
 
 
+def test_a_url_is_not_fetched(server, client):
+    with pytest.raises(AppError, match="not its address"):
+        stylize(client, image=handle_file(f"{server.url}/favicon.ico"))
+
+
 def test_notices_stay_text(client):
     assert "was cut" in stylize(client, text="very " * 100)[-1]
     assert 'like "&lt;b&gt;a bicycle"' in client.predict(select="<b>a bicycle", api_name="/select")[-1]

@@ -14,7 +14,7 @@ from gradio.components import Component
 from gradio.events import Dependency
 
 from ..errors import InputError
-from .uploads import check_uploaded, without_folders
+from .uploads import check_uploaded, refuse_urls, without_folders
 from .worker import Message
 
 Start = Callable[[dict[str, Any], Path], Iterator[Message]]  # takes the inputs' values and a folder for the results
@@ -42,6 +42,8 @@ def listen(
             except Exception as error:
                 raise _for_visitor(error) from None
 
+    for component in inputs.values():
+        refuse_urls(component)
     optional = [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD, default=None) for name in inputs]
     handler.__signature__ = Signature(optional)  # type: ignore[attr-defined]  # Gradio's API is made from it
     gr.on(triggers, None, outputs=status, js=f"() => {_bar('Waiting', None)!r}", show_progress="hidden")

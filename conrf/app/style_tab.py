@@ -13,7 +13,7 @@ from .events import listen
 from .order import CAMERAS, MAX_FRAMES, MAX_SIDE, MIN_SIDE, SELECTION, Order
 from .scenes import Scenes
 from .uploads import EXAMPLE_STYLES
-from .widgets import cancels, screen, status_line, style_picker, text_box
+from .widgets import cancels, displaces, screen, status_line, style_picker, text_box
 from .worker import Job, Message, Worker
 
 TEXTS = ("thick oil paint", "a blue watercolor", "a pencil sketch", "stained glass", "fire", "a mosaic")
@@ -84,7 +84,8 @@ class StyleTab:
             self.outputs["style_file"] = gr.File(label="Saved", interactive=False, height=70)
             inputs["saved_style"] = saved = gr.File(label="Load a saved style", height=120)
             saved.upload(None, outputs=[inputs["text"], inputs["image"]], js="() => ['', null]")
-            gr.on([inputs["text"].input, inputs["image"].upload], None, outputs=saved, js="() => [null]")
+            displaces(inputs["text"], saved)
+            displaces(inputs["image"], saved)
         with gr.Accordion("Video", open=False):
             inputs["frames"] = gr.Slider(2, MAX_FRAMES, CAMERAS["frames"], step=1, precision=0, label="Frames")
             inputs["size"] = gr.Slider(MIN_SIDE, MAX_SIDE, CAMERAS["size"], step=2, precision=0, label="Longer side")

@@ -28,9 +28,14 @@ def style_picker(label: str, placeholder: str) -> tuple[gr.Textbox, gr.Image]:
         )
     # Gradio's own reading loses transparency and 16-bit greys, and fails on a bad file without saying why.
     image.preprocess = lambda payload: payload.path if payload else None  # type: ignore[method-assign]
-    text.input(None, outputs=image, js="() => [null]")
+    displaces(text, image)
     image.upload(None, outputs=text, js="() => ['']")
     return text, image
+
+
+def displaces(source: gr.Textbox | gr.Image, file: gr.Image | gr.File) -> None:
+    """Clear `file` whenever `source` is given a value."""
+    source.change(None, source, file, js="(value) => (value ? null : { __type__: 'update' })", show_progress="hidden")
 
 
 def screen(label: str) -> tuple[gr.Video, gr.Image]:

@@ -76,7 +76,7 @@ def evaluate(args: Namespace) -> None:
 
 
 def train(args: Namespace) -> None:
-    from .model import _device
+    from .precision import usable_device
     from .style.train import TrainConfig, train
 
     settings = vars(TrainConfig(seed=args.seed)).copy()
@@ -87,7 +87,7 @@ def train(args: Namespace) -> None:
             settings[name] = type(settings[name])(value)
         except ValueError as error:
             raise InputError(f"The setting {name} takes a number such as {settings[name]}, not {value!r}.") from error
-    basis, device = Path(args.basis_from) if args.basis_from else None, _device(args.device)
+    basis, device = Path(args.basis_from) if args.basis_from else None, usable_device(args.device)
     train(Path(args.images), Path(args.output), TrainConfig(**settings), basis_from=basis, device=device)
     print(args.output)
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
 
 import numpy as np
 import torch
@@ -12,9 +12,9 @@ from .cache import Cache
 from .camera import STANDARD_SIDE
 from .errors import InputError
 from .files import PathLike, check_writable
-from .fitting import Report, fit
 from .hub import Repository
 from .images import Picture
+from .precision import usable_device
 from .quality import Quality
 from .render.look import Look, Selection
 from .render.shot import OPENGL_AXES, CameraPath, Shot, Size
@@ -22,6 +22,9 @@ from .render.splats import write_splats
 from .render.stage import Stage
 from .scene import Scene
 from .style import Painter, Style
+
+if TYPE_CHECKING:
+    from .report import Report
 
 CACHE_BYTES = 900 * 2**20
 MAX_ARRAY_BYTES = 4 * 2**30  # of what `render` and `mask` return; `stream` has no such limit
@@ -62,7 +65,7 @@ class ConRF:
     ) -> "ConRF":
         """The shipped weights, or those in a folder or a Hub model repo. By default a GPU is used if there is one."""
         repository = Repository.open(source)
-        return cls(repository, Painter.load(repository.weights, _device(device)), cache_bytes)
+        return cls(repository, Painter.load(repository.weights, usable_device(device)), cache_bytes)
 
     @property
     def device(self) -> torch.device:
@@ -129,11 +132,13 @@ class ConRF:
         quality: Quality = "standard",
         megabytes: float | None = None,
         window: int | None = None,
-    ) -> Report:
+    ) -> "Report":
         """Make the scene file `output` from a folder, zip or video. Called again after an interruption, it resumes.
 
         `window`, in pixels, swaps in the paper's selection features, one CLIP embedding a window, for comparison.
         """
+        from .fitting import fit  # rendering starts sooner without it
+
         return fit(self.painter, Path(capture), Path(output), quality, megabytes, window)
 
     def open(self, scene: PathLike) -> Scene:
@@ -187,12 +192,3 @@ def _gather(stage: Stage, make: Callable[[], Iterator[np.ndarray]], dtype: type,
     if frame.itemsize * len(stage.shot.cameras) > MAX_ARRAY_BYTES:
         raise InputError(f"These frames would take over {MAX_ARRAY_BYTES >> 30} GB. Ask for fewer, or use `stream`.")
     return np.fromiter(make(), frame, len(stage.shot.cameras))
-
-
-def _device(name: str | torch.device | None) -> torch.device:
-    try:
-        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
-        torch.empty(0, device=device)
-    except (AssertionError, ImportError, RuntimeError) as error:
-        raise InputError(f'The device "{name}" cannot be used here: {str(error).splitlines()[0]}') from error
-    return device

@@ -1,8 +1,20 @@
-"""Fast low-precision arithmetic, on the hardware that has it."""
+"""The device to compute on, and fast low-precision arithmetic where it has that."""
 
 import functools
 
 import torch
+
+from .errors import InputError
+
+
+def usable_device(name: str | torch.device | None) -> torch.device:
+    """By default, a GPU if there is one."""
+    try:
+        device = torch.device(name or ("cuda" if torch.cuda.is_available() else "cpu"))
+        torch.empty(0, device=device)
+    except (AssertionError, ImportError, RuntimeError) as error:
+        raise InputError(f'The device "{name}" cannot be used here: {str(error).splitlines()[0]}') from error
+    return device
 
 
 @functools.cache

@@ -11,8 +11,9 @@ from .field.space import Kind
 from .progress import track
 from .scene import Scene
 
-POOR = 22.0  # dB
+POOR, POOR_PHOTO = 22.0, 20.0  # dB: of the mean, and of the worst quarter of the photos
 FEW = 20  # photos
+WRONG = "Some poses may be wrong, as a repeated pattern can make them, or the scene or its light may have changed."
 KINDS = {"forward": "a forward-facing scene", "object": "an isolated object", "unbounded": "a scene with a background"}
 
 
@@ -38,11 +39,9 @@ class Report:
             *(f"  left out {name}: {reason}" for name, reason in self.left_out.items()),
             f"Wrote {self.output}. {self.preview} shows a held-out photo (left) beside its render.",
         ]
-        if self.psnr < POOR:
+        if self.psnr < POOR or np.quantile(list(self.scores.values()), 0.25) < POOR_PHOTO:
             worst = min(self.scores, key=self.scores.__getitem__)
-            cause = (
-                "There are too few photos." if self.trained < FEW else "Lock the exposure, and keep the scene still."
-            )
+            cause = "There are too few photos." if self.trained < FEW else WRONG
             lines.append(f"This result is poor, worst at {worst} ({self.scores[worst]:.1f} dB). {cause} {ADVICE}")
         return "\n".join([*lines, f"held-out PSNR: {self.psnr:.1f} dB"])
 

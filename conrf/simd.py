@@ -23,13 +23,14 @@ LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
+_INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
 intrinsic: Callable[[Callable[..., Any]], Any] = _intrinsic
 kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, **_OPTIONS)
-inline: Callable[[Callable[..., Any]], Any] = njit(forceinline=True, **_OPTIONS | {"no_cpython_wrapper": True})
+inline: Callable[[Callable[..., Any]], Any] = njit(**_OPTIONS, **_INLINE)
 
 
 def thread_count() -> int:

@@ -69,7 +69,7 @@ def _read_plane(files: list[np.ndarray], scale: list[np.ndarray], plane: np.ndar
 
     def read(_: int, channels: slice) -> None:
         for c in range(CHANNELS)[channels]:
-            levels[:, c] = Image.open(io.BytesIO(files[c].tobytes()), formats=["JPEG"])
+            levels[:, c] = np.asarray(Image.open(io.BytesIO(files[c].tobytes()), formats=["JPEG"]))
 
     in_parallel(read, CHANNELS)
     in_parallel(lambda _, rows: _interleave(levels[rows], *scale, plane[rows]), len(plane))

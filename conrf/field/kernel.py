@@ -186,7 +186,7 @@ def _march(field: Any, rays: Any, r: Any, jitter: Any, floats: Any, integers: An
             free = np.int64(item(clearance, item(integers, CELL + first + lane)))
             put(integers, KEPT + found, first + lane)
             found += (free == 0) & (i + lane <= last)
-        i += LANES + np.int64(f(max(free - 1, 0)) * steps_per_cell)
+        i += LANES + np.int64(f(free - (free > 0)) * steps_per_cell)
         if found == count:
             continue
         texels = _texel(x, layout[0]), _texel(y, layout[1]), _texel(z, layout[2])

@@ -38,11 +38,11 @@ DOWN, ACROSS = _cubic(), np.repeat(_cubic(), 4, axis=1)
 def find_taps(field: Field, keys: Keys, camera: Camera) -> np.ndarray:
     """uint16 [H, W, 2 * TAP]. A pixel's weights sum to 255 times its opacity."""
     rays, traced = field.surface(camera)
-    taps = np.empty((len(rays), 2 * TAP), np.uint16)
+    taps = np.empty((camera.height, camera.width, 2 * TAP), np.uint16)
+    flat = taps.reshape(len(rays), -1)
     scene = keys.projections, keys.surface, field.space.contracted, field.isolated, field.pixels
     smooth = f(SMOOTH / field.depth_pixels)
-    in_parallel(lambda _, span: _find(rays[span], traced[span], *scene, smooth, taps[span]), len(rays))
-    taps = taps.reshape(camera.height, camera.width, -1)
+    in_parallel(lambda _, span: _find(rays[span], traced[span], *scene, smooth, flat[span]), len(rays))
     if keys.wide:
         zoom, plain = camera.fx / keys.cameras[0].fx / 65536, taps.copy()
         texels = f(keys.size[1] * zoom), f(keys.size[0] * zoom)
@@ -189,7 +189,7 @@ def _carry(texture: Any, covered: Any, taps: Any, under: Any, out: Any) -> None:
                 sums += column * load(ACROSS, across * 16) * (f(weight) * f(1 / 255))
                 whole += weight
         colour = total_by_four(sums)
-        alpha = min(colour[3] / f(max(whole, 1)), f(1))
+        alpha = min(colour[3] / max(f(whole), f(1)), f(1))
         if alpha < f(0.002):
             colour, alpha = (f(0), f(0), f(0), f(0)), f(0)
         for c in range(3):

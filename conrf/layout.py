@@ -129,8 +129,8 @@ def _forward(cameras: Sequence[Camera], lens: Camera, frame: np.ndarray, near: f
     frustum = np.array([[x, 0, -mid_x, 0], [0, y, -mid_y, 0], [0, 0, 1, -2 * near], [0, 0, 1, 0]])
     space = Space("forward", frustum @ _box(centre, axes, np.ones(3)), float(near))
 
-    radii = 0.46 * np.percentile(np.abs(offsets[:, :2]), 90, axis=0)
-    radii *= min(1, 0.065 * middle / radii.max())
+    radii = 0.4 * np.percentile(np.abs(offsets[:, :2]), 90, axis=0)
+    radii *= min(1, 0.0565 * middle / radii.max())
     spiral = np.stack([radii[0] * np.sin(TURN), -radii[1] * np.cos(TURN), 0.15 * radii.min() * np.sin(2 * TURN)], 1)
     aim = np.median([axes @ c.pose[:, :3] @ c.slopes(np.array([[c.width, c.height]]) / 2)[0] for c in cameras], 0)
     orbit = Orbit(lens, centre + spiral @ axes, centre + middle * unit(aim) @ axes, -axes[1])

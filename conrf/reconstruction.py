@@ -1,7 +1,7 @@
 """From photos to a radiance field, resumably."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +24,7 @@ DETAIL = {"forward": (1, 1, 0.4), "object": (1, 1, 1), "unbounded": (0.65, 0.65,
 MAX_DETAIL = 1.35  # texels for each pixel of the photos
 MAX_TEXELS = 900_000  # in the three planes together, at a detail of 1
 MAX_RAYS_PER_PIXEL = 25  # more gain nothing on a small capture
+ENOUGH_PHOTOS = 26  # for an unbounded scene; with fewer, a longer and finer fit only learns each photo by heart
 STATE_KIND, STATE_VERSION = "unfinished fit", 1
 
 
@@ -42,7 +43,7 @@ def reconstruct(data: Dataset, effort: Effort, state: Path, device: torch.device
     depths = np.array([span for name in data.training if (span := data.photos[name].depth_range)])
     layout = lay_out(cameras, depths, points, data.silhouettes())
     scale = STANDARD_SIDE / max(layout.orbit.lens.width, layout.orbit.lens.height)
-    pixels, rounds = Pixels(layout, cameras, data.rgba, points), _rounds(layout, effort, scale, len(data.rgba))
+    pixels, rounds = Pixels(layout, cameras, data.rgba, points), _rounds(layout, effort, scale, data)
 
     settings = repr((rounds, layout.space.to_unit.round(6).tolist(), data.training)).encode()
     stamp = hashlib.sha256(settings + data.rgba[::97].tobytes()).hexdigest()
@@ -67,11 +68,13 @@ def reconstruct(data: Dataset, effort: Effort, state: Path, device: torch.device
     )
 
 
-def _rounds(layout: Layout, effort: Effort, scale: float, pixel_count: int) -> list[Round]:
+def _rounds(layout: Layout, effort: Effort, scale: float, data: Dataset) -> list[Round]:
     kind = layout.space.kind
+    support = min(len(data.training) / ENOUGH_PHOTOS, 1) if layout.space.contracted else 1
+    effort = replace(effort, rays=effort.rays * support**2, detail=effort.detail * support**0.4)
     x, y, z = texels = np.maximum(layout.pixels * DETAIL[kind] * min(effort.detail * scale, MAX_DETAIL), 16)
     texels = np.maximum(texels * min(1, effort.detail * (MAX_TEXELS / (x * y + x * z + y * z)) ** 0.5), 16)
-    return plan(texels, min(effort.rays * RAYS[kind], MAX_RAYS_PER_PIXEL * pixel_count))
+    return plan(texels, min(effort.rays * RAYS[kind], MAX_RAYS_PER_PIXEL * len(data.rgba)))
 
 
 def _viewpoints(data: Dataset, exposures: np.ndarray) -> dict[str, Viewpoint]:

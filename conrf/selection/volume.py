@@ -15,7 +15,7 @@ from . import segments
 PEAK = 12  # the segments that a phrase suits best
 MAX_RANK = 15  # a phrase is absent if more everyday words than this suit those segments better
 SYNONYM, SYNONYM_DISCOUNT = 0.87, 0.6  # a word this like the phrase is less and less its rival
-LEAST_RANGE = 0.1  # of similarity between a thing and its surroundings
+LEAST_RANGE = 0.055  # of similarity between a thing and its surroundings
 SCALE = 0.02  # a difference in similarity that decides a segment
 TOLERANCE = 0.006  # by which one of several separate things may fall below the others and stay selected
 EDGE_COST, NECK_COST = 3.2, 20.0  # of a border between segments of like colour; of one across a selected thing
@@ -62,8 +62,8 @@ class SelectionVolume:
             return np.zeros(len(lead), bool)
 
         # A segment counts if no everyday word suits it better, and it stands out from the scene as the peak does.
-        low = min(np.quantile(contrast, 0.2), contrast[peak].mean() - LEAST_RANGE)
-        standing = 4 * (contrast - low) / (contrast[peak].mean() - low) - 2
+        low = min(np.median(contrast), contrast[peak].mean() - LEAST_RANGE)
+        standing = 4 * (contrast - low) / (contrast[peak].mean() - low) - 1.7
         winning = (lead - min(0, lead[peak].mean() - 1.2 * SCALE)) / SCALE
         if np.median(winning) > 0.5 and np.quantile(winning, 0.05) > -2:  # the phrase names the whole scene
             return ~barred

@@ -1,5 +1,6 @@
 """The paper's Table 1: how well frames agree after warping by optical flow."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -47,7 +48,11 @@ def consistency(model: ConRF, scenes: Sequence[str], images: Sequence[Path], tex
 
 def _perceptual() -> torch.nn.Module:
     """LPIPS on VGG16, with the backbone from the Hub."""
-    network = lpips.LPIPS(net="vgg", spatial=True, pnet_rand=True, verbose=False)
+    with warnings.catch_warnings(action="ignore"):  # of the way in which it calls torchvision
+        network = lpips.LPIPS(net="vgg", spatial=True, pretrained=False, pnet_rand=True, verbose=False)
+    # The package's own file, in a pickle format so old that it can no longer load it itself.
+    linear = torch.load(Path(lpips.__file__).parent / "weights/v0.1/vgg.pth", "cpu", weights_only=False)
+    network.load_state_dict(network.state_dict() | {f"lins.{name[3:]}": w for name, w in linear.items()} | linear)
     weights = read_weights(VGG, "model.safetensors", ("features",), torch.device("cpu"))
     network.net.load_state_dict(
         {name: weights[f"features.{name.partition('.')[2]}"] for name in network.net.state_dict()}

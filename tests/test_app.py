@@ -1,5 +1,6 @@
 """The real app in its own process, through gradio_client and through Chromium."""
 
+import glob
 import os
 import re
 import shutil
@@ -267,7 +268,9 @@ def test_the_global_tab_in_a_browser(page, server, model, tmp_path):
     tab.get_by_role("button", name="Cancel").click()
     expect(tab.locator(".block.status")).to_contain_text("Cancelled.")
     wait_for(lambda: not any((server.folder / "tmp").glob("conrf-*/.conrf-*")))
-    assert not [path for path in (server.folder / "tmp").rglob("stylized.mp4") if len(read_video(path)) == MAX_FRAMES]
+    kept = glob.glob(f"{server.folder}/tmp/gradio/**/stylized.mp4", recursive=True)
+    assert kept
+    assert all(len(read_video(path)) < MAX_FRAMES for path in kept)
 
     set_video(tab, **SMALL)
     page.get_by_role("radio", name="chair").check()

@@ -171,7 +171,9 @@ def test_fit_passes_its_options_and_prints_the_report(conrf, monkeypatch):
 def test_ctrl_c_exits_quietly_and_keeps_the_earlier_file(tmp_path):
     (tmp_path / "a.mp4").write_bytes(b"earlier")
     command = [sys.executable, "-m", "conrf", "render", "flower", "--text", "fire", "--frames", "9999", "-o", "a.mp4"]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on its deafness
     with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        signal.signal(signal.SIGINT, before)
         wait_for(lambda: any(tmp_path.glob(".conrf-*/*.mp4")) or process.poll() is not None)
         process.send_signal(signal.SIGINT)
         assert (process.communicate()[1], process.returncode) == ("conrf: Interrupted.\n", 130)

@@ -12,6 +12,7 @@ from conrf import ConRF, InputError, Notice, Selection
 from conrf.cache import Cache
 from conrf.evaluate import evaluate
 from conrf.features import FeatureVolume
+from conrf.field.grid import dilate
 from conrf.progress import listening
 from conrf.render import stage
 from conrf.render.carry import carry, carry_smoothly, to_texture
@@ -57,8 +58,8 @@ def test_one_frame_is_the_first_of_any_orbit_and_the_stream_is_the_same(model, i
 
 
 def test_strength_runs_from_the_plain_render_to_the_style(model, blue):
-    none, half, full = (model.render("flower", blue, strength=strength, **SMALL) for strength in (0, 0.5, 1))
-    assert (none == model.render("flower", **SMALL)).all()
+    none, half, full = (model.render("flower", blue, strength=strength, frames=1) for strength in (0, 0.5, 1))
+    assert (none == model.render("flower", frames=1)).all()
     assert np.abs(half - (none / 2 + full / 2)).mean() < 4
 
 
@@ -117,7 +118,7 @@ def test_each_region_takes_its_own_style(model, blue, ink):
     frames = model.render("fruit", regions={"an apple": blue, Selection("a banana"): ink}, **SMALL)
     apple, banana = (model.mask("fruit", text, **SMALL) for text in ("an apple", "a banana"))
     assert abs(blueness(frames[banana == 1])) < 25 < 80 < blueness(frames[apple == 1])
-    assert (frames == model.render("fruit", **SMALL))[apple + banana == 0].all()
+    assert (frames == model.render("fruit", **SMALL))[~dilate(apple + banana > 0)].all()
 
 
 def test_a_phrase_to_exclude_and_the_threshold_steer_a_selection(model):

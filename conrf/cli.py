@@ -31,7 +31,8 @@ def run() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     gc.set_threshold(200_000)  # importing torch and numba makes many objects and little garbage
     status = main()
-    gc.freeze()  # spares the interpreter a last search through them
+    if "triton" not in sys.modules:  # which would report its frozen objects as leaks
+        gc.freeze()  # spares the interpreter a last search through them
     sys.exit(status)
 
 

@@ -267,7 +267,7 @@ def test_the_global_tab_in_a_browser(page, server, model, tmp_path):
     expect(tab.locator(".status progress[value]")).to_be_visible()
     tab.get_by_role("button", name="Cancel").click()
     expect(tab.locator(".block.status")).to_contain_text("Cancelled.")
-    wait_for(lambda: not any((server.folder / "tmp").glob("conrf-*/.conrf-*")))
+    wait_for(lambda: not glob.glob(f"{server.folder}/tmp/conrf-*/.conrf-*"))
     kept = glob.glob(f"{server.folder}/tmp/gradio/**/stylized.mp4", recursive=True)
     assert kept
     assert all(len(read_video(path)) < MAX_FRAMES for path in kept)

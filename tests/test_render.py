@@ -252,4 +252,4 @@ def test_evaluate_scores_masks_and_consistency(model, tmp_path):
     assert evaluate(model, "selection", [], masks=tmp_path).endswith("| mean |  | 1.000 |")
     rows = evaluate(model, "consistency", ["flower"], texts=["thick oil paint"]).splitlines()[2:]
     plain, alone, carried = (float(row.split("|")[3]) for row in rows)
-    assert plain > carried > alone + 0.1
+    assert min(plain, carried) > 0.95 > alone + 0.1

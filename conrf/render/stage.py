@@ -8,10 +8,11 @@ from functools import cached_property, partial
 import numpy as np
 import torch
 import torch.nn.functional as F
+from PIL import Image
 from torch import Tensor
 
 from ..cache import Cache, Value
-from ..camera import Camera
+from ..camera import STANDARD_SIDE, Camera
 from ..errors import Notice
 from ..progress import track
 from ..scene import Scene
@@ -149,7 +150,15 @@ class Stage:
 
     def _plain(self, camera: Camera) -> np.ndarray:
         key = self.name, "plain", camera.key, self.shot.exposure
-        return self.cache.get(key, lambda: self.scene.field.picture(camera, self.shot.exposure), self._fits)
+        return self.cache.get(key, partial(self._photograph, camera), self._fits)
+
+    def _photograph(self, camera: Camera) -> np.ndarray:
+        """Small frames take four rays a pixel, or the field's finer detail would sparkle in them."""
+        field = self.scene.field
+        texels = field.grid.shape[0] / (2 * field.pixels[0]) * STANDARD_SIDE / max(camera.width, camera.height)
+        rays = 2 if texels > 2 else 1
+        picture = field.picture(camera.resized(camera.width * rays, camera.height * rays), self.shot.exposure)
+        return np.array(Image.fromarray(picture).reduce(rays))
 
     def _carried(self, layer: Tensor, over_plain: bool) -> Iterator[np.ndarray]:
         texture = to_texture(layer, self.keys)

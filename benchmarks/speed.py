@@ -29,8 +29,8 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from servers import app_process
 
 Case = tuple[str, Callable[[], object]]
-SMALL, LARGE = "flower 60 x 504", "fruit 120 x 1008"
-INPUTS = {SMALL: ("flower", 60, 504, "the flower"), LARGE: ("fruit", 120, 1008, "the apple")}
+SMALL, LARGE = "flower 60 x 504", "fruit 20 x 1008"
+INPUTS = {SMALL: ("flower", 60, 504, "the flower"), LARGE: ("fruit", 20, 1008, "the apple")}
 IMAGE = str(shipped("examples/styles/glass.jpg"))
 
 

@@ -39,7 +39,7 @@ def tracers(grid, space):
 @pytest.mark.parametrize("kind", SPACES)
 def test_kernel_renders_as_its_twin(kind, seed):
     grid, space, rays, _ = setting(kind, seed)
-    fast, plain = (tracer.trace(rays) for tracer in tracers(grid, space))
+    fast, plain = (tracer.trace(rays, haste=1 + seed / 2) for tracer in tracers(grid, space))
     assert plain[:, kernel.OPACITY].max() > 0.3
     assert np.isclose(fast, plain, atol=2e-3).all(1).mean() > 0.99  # a sample on a cell's border may fall either way
 

@@ -60,14 +60,19 @@ class Tracer:
     def __init__(self, grid: Grid, contracted: bool) -> None:
         self.grid = grid
         self._starts = row_starts(grid.shape)
-        layout = (*grid.shape, *self._starts[:6], int(contracted))
-        self._field = grid.table, grid.clearance, layout, f(grid.step), f(np.log(grid.step))
+        self._layout = (*grid.shape, *self._starts[:6], int(contracted))
 
-    def trace(self, rays: np.ndarray, shade: bool = True) -> np.ndarray:
-        """[N, TRACE_FLOATS]: colour, opacity, and the s and share of the two layers that sum up each ray."""
+    def _field(self, step: float) -> tuple[Any, ...]:
+        return self.grid.table, self.grid.clearance, self._layout, f(step), f(np.log(step))
+
+    def trace(self, rays: np.ndarray, shade: bool = True, haste: float = 1) -> np.ndarray:
+        """[N, TRACE_FLOATS]: colour, opacity, and the s and share of the two layers that sum up each ray.
+
+        Samples lie `haste` times as far apart as in the fit.
+        """
         out = np.empty((len(rays), TRACE_FLOATS), f)
-        threads = thread_count()
-        in_parallel(lambda thread, _: _trace(self._field, rays, thread, threads, shade, *_scratch(), out), len(rays))
+        threads, field = thread_count(), self._field(self.grid.step * haste)
+        in_parallel(lambda thread, _: _trace(field, rays, thread, threads, shade, *_scratch(), out), len(rays))
         return out
 
     def start_learning(self) -> None:
@@ -79,13 +84,13 @@ class Tracer:
 
     def backpropagate(self, rays: np.ndarray, jitter: np.ndarray, targets: np.ndarray, lesson: Lesson) -> np.ndarray:
         """Add the loss's gradient for `targets` [N, 6] (colour on white, alpha, span of s). Returns the colours."""
-        colours = np.empty((len(rays), 3), f)
+        colours, field = np.empty((len(rays), 3), f), self._field(self.grid.step)
         weights = f(lesson.opacity), f(lesson.distortion), f(lesson.expectation), f(lesson.sure_weight)
         shared = self.grid.table[:FEATURES].T.copy(), weights, self.gradient
 
         def work(thread: int, span: slice) -> None:
             batch = rays[span], jitter[span], targets[span], colours[span]
-            _backpropagate(self._field, *batch, *shared, self._own[thread], self._touched, self._peaks, *_scratch())
+            _backpropagate(field, *batch, *shared, self._own[thread], self._touched, self._peaks, *_scratch())
 
         in_parallel(work, len(rays))
         self.gradient[: self._starts[3]] += self._own.sum(0)

@@ -16,8 +16,8 @@ from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY
 from .space import Space, cube_point, unit_point
 
 f = np.float32
-STRIDE = 3  # pixels between the rays that outline a surface
-SMOOTH = 10.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
+STRIDE = 4  # pixels between the rays that outline a surface
+SMOOTH = 13.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
 BAND = 1 << 19  # rays traced together
 
 
@@ -84,7 +84,8 @@ class Field:
         """Each pixel's ray and its trace without colour. Where the surface is smooth, traces are interpolated."""
         rays = self.space.camera_rays(camera)
         rows, columns = (np.minimum(np.arange(0, n + STRIDE - 1, STRIDE), n - 1) for n in (camera.height, camera.width))
-        outline = self.tracer.trace(rays.take((rows[:, None] * camera.width + columns).ravel(), 0), shade=False)
+        haste = 1.7 if self.space.kind == "forward" else 1  # a spiral's small parallax needs no finer depth
+        outline = self.tracer.trace(rays.take((rows[:, None] * camera.width + columns).ravel(), 0), False, haste)
         outline = outline.reshape(len(rows), len(columns), -1)
         traced = np.empty((camera.height, camera.width, outline.shape[-1]), f)
         rough = np.zeros(traced.shape[:2], bool)
@@ -92,7 +93,7 @@ class Field:
         in_parallel(lambda _, span: _fill(outline, span.start, span.stop, *settings, traced, rough), len(rows) - 1)
         flat, edges = traced.reshape(len(rays), -1), np.flatnonzero(rough)
         if len(edges):
-            flat[edges] = self.tracer.trace(rays.take(edges, 0), shade=False)
+            flat[edges] = self.tracer.trace(rays.take(edges, 0), False, haste)
         return rays, flat
 
 

@@ -38,10 +38,10 @@ class Tracer:
         self._starts = row_starts(grid.shape)
 
     @torch.no_grad()
-    def trace(self, rays: np.ndarray, shade: bool = True) -> np.ndarray:
+    def trace(self, rays: np.ndarray, shade: bool = True, haste: float = 1) -> np.ndarray:
         traced = []
         for part in self._tensor(rays).split(CHUNK):
-            colour, s, weights, _ = self._render(part, torch.full_like(part[:, 0], 0.5))
+            colour, s, weights, _ = self._render(part, torch.full_like(part[:, 0], 0.5), self.grid.step * haste)
             opacity, moment = weights.sum(1), (weights * s).sum(1)
             mean = torch.where(opacity > 0, moment / opacity, part[:, END])
             front = weights * (s < mean[:, None])
@@ -59,7 +59,7 @@ class Tracer:
     @torch.enable_grad()
     def backpropagate(self, rays: np.ndarray, jitter: np.ndarray, targets: np.ndarray, lesson: Lesson) -> np.ndarray:
         self._table.requires_grad_()
-        colour, s, weights, cells = self._render(self._tensor(rays), self._tensor(jitter))
+        colour, s, weights, cells = self._render(self._tensor(rays), self._tensor(jitter), self.grid.step)
         wanted, opacity = self._tensor(targets), weights.sum(1)
         colour = colour + 1 - opacity[:, None]
         spread = (weights * (s * weights.cumsum(1) - (weights * s).cumsum(1))).sum()
@@ -102,9 +102,8 @@ class Tracer:
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
 
-    def _render(self, rays: Tensor, jitter: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _render(self, rays: Tensor, jitter: Tensor, step: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Premultiplied colours [R, 3], and the s, weight and cell [R, S] of every sample."""
-        step = self.grid.step
         s = (torch.arange(-int(1.8 / step), int(1.8 / step), device=self.device) + jitter[:, None]) * step
         points = self._cube_points(rays, s)
         sides = points.new_tensor(self._occupied.shape)
@@ -112,9 +111,9 @@ class Tracer:
         cells = (x * self._occupied.shape[1] + y) * self._occupied.shape[2] + z
         live = (s >= rays[:, START, None]) & (s <= rays[:, END, None]) & self._occupied.flatten()[cells]
         with torch.no_grad():  # a first pass finds the few samples that matter
-            thickness = torch.zeros_like(s).masked_scatter(live, self._thickness(points[live]))
+            thickness = torch.zeros_like(s).masked_scatter(live, self._thickness(points[live], step))
             live = ray_weights(thickness) > MIN_WEIGHT
-        weights = ray_weights(thickness.masked_scatter(live, self._thickness(points[live]))) * live
+        weights = ray_weights(thickness.masked_scatter(live, self._thickness(points[live], step))) * live
         features = self._features(points[live], CHANNELS).flatten(1) * weights[live][:, None]
         summed = rays.new_zeros(len(rays), FEATURES).index_add(0, live.nonzero()[:, 0], features)  # Eq. 1
         x, y, z = rays[:, VIEW : VIEW + 3].T
@@ -133,9 +132,9 @@ class Tracer:
         beyond = (points.abs().amax(-1, keepdim=True) - CORE).clamp(min=0)
         return points * (CORE + beyond / (1 + beyond / (1 - CORE))) / (CORE + beyond)
 
-    def _thickness(self, points: Tensor) -> Tensor:
+    def _thickness(self, points: Tensor, step: float) -> Tensor:
         """Density times the step. The cap passes gradients, so that a solid sample can still thin out."""
-        log = self._features(points, DENSITY_CHANNELS).sum((1, 2)) + np.log(self.grid.step)
+        log = self._features(points, DENSITY_CHANNELS).sum((1, 2)) + np.log(step)
         return (log - (log.detach() - MAX_LOG_THICKNESS).relu()).exp()
 
     def _features(self, points: Tensor, channels: int) -> Tensor:

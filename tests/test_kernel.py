@@ -135,8 +135,10 @@ def relative_error(a, b):
 
 @contextmanager
 def one_thread():
-    """Threads add to the planes without locks, and on a tiny grid they would meet."""
+    """For exact results: threads add gradients in no fixed order, and to the planes without locks."""
     threads = torch.get_num_threads()
     torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(threads)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)

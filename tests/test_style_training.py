@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 from PIL import Image
 from safetensors.torch import load_file
+from test_kernel import one_thread
 
 from conrf.errors import InputError, Notice
 from conrf.progress import listening
@@ -56,6 +57,7 @@ def images(tmp_path, monkeypatch):
     return folder
 
 
+@one_thread()
 def test_an_interrupted_run_resumes_to_the_same_weights(images, tmp_path):
     def cancel(label, share):
         if label == "Training the decoder" and share > 0:

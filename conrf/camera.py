@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of a view with this longer side
+OPENGL_AXES = np.array([1, -1, -1, 1])  # scales a pose's columns between OpenCV's axes and OpenGL's
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from .cache import Cache
-from .camera import STANDARD_SIDE
+from .camera import OPENGL_AXES, STANDARD_SIDE
 from .errors import InputError
 from .files import PathLike, check_writable
 from .hub import Repository
@@ -17,7 +17,7 @@ from .images import Picture
 from .precision import usable_device
 from .quality import Quality
 from .render.look import Look, Selection
-from .render.shot import OPENGL_AXES, CameraPath, Shot, Size
+from .render.shot import CameraPath, Shot, Size
 from .render.splats import write_splats
 from .render.stage import Stage
 from .scene import Scene

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..camera import Camera
+from ..camera import OPENGL_AXES, Camera
 from ..errors import InputError
 from .folder import Folder, Name
 from .limits import MAX_JSON_BYTES
@@ -16,7 +16,6 @@ from .pictures import opened
 
 WHOLE, TRAIN, TEST = "transforms.json", "transforms_train.json", "transforms_test.json"
 PERSPECTIVE = ("OPENCV", "PINHOLE", "SIMPLE_PINHOLE", "SIMPLE_RADIAL", "RADIAL", "FULL_OPENCV", "PERSPECTIVE")
-OPENGL_TO_OPENCV = np.array([1, -1, -1, 1])
 
 
 def read_transforms(folder: Folder, base: Name) -> Capture:
@@ -87,7 +86,7 @@ def _camera(settings: dict[str, Any], picture: Path, file: str) -> Camera:
         raise InputError(f"In {file}, the transform_matrix of {picture.name} is not 4x4.")
     if len(matrix) == 4 and (np.abs(matrix[3, :3]) > 1e-4).any():
         raise InputError(f"In {file}, the transform_matrix of {picture.name} looks transposed: it must end 0 0 0 1.")
-    pose = matrix[:3] * OPENGL_TO_OPENCV
+    pose = matrix[:3] * OPENGL_AXES
     return Camera(pose, round(width), round(height), fx or fy, fy or fx, cx, cy, (k1, k2, p1, p2, k3))
 
 

@@ -34,10 +34,6 @@ class View:
     places: np.ndarray  # [H, W, 3]: where each pixel's main surface lies, see `Field.pixels`
     points: np.ndarray  # [H, W, 3]: the same in unit space
 
-    @property
-    def nbytes(self) -> int:
-        return sum(array.nbytes for array in vars(self).values())
-
 
 @dataclass(frozen=True, eq=False)
 class Field:

@@ -17,7 +17,7 @@ LESSONS = {  # at the start of a fit
     "object": Lesson(0.18, 0.06, 0.018, 0.002, 0.001, 0.003, 0, 2e-6, 2e-7),
     "unbounded": Lesson(0.18, 0.06, 0.018, 0.002, 0.003, 0.01, 0.03, 2e-4, 1e-5, view_decay=0.002),
 }
-SLOWED = ("density_rate", "colour_rate", "line_rate", "shader_rate", "decay", "view_decay")
+SLOWED = ("density_rate", "colour_rate", "line_rate", "shader_rate", "decay", "view_decay", "expectation")
 STEPS = {"forward": 1.0, "object": 0.8, "unbounded": 0.9}  # texels between samples
 MAX_CELLS = 5_000_000
 MIN_PEAK = 0.02  # a cell in which no sample weighed this much is dropped
@@ -72,7 +72,6 @@ def run_round(grid: Grid, exposures: np.ndarray, pixels: Pixels, this: Round, de
             first,
             **rates,
             distortion=first.distortion * min(4 * done, 1 + HARDENING * done**3),
-            expectation=first.expectation * slowing,
         )
         if metering:
             lesson = replace(lesson, view_decay=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..camera import Camera, even
+from ..camera import OPENGL_AXES, Camera, even
 from ..errors import InputError, check_range
 from ..files import PathLike
 from ..scene import Scene
@@ -18,7 +18,6 @@ from ..scene import Scene
 MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096
 MAX_PATH_BYTES = 20 * 10**6
-OPENGL_AXES = np.array([1, -1, -1, 1])  # scales a pose's columns between OpenCV's axes and OpenGL's
 KEY_CANDIDATES = 48
 
 Size = int | Sequence[int]

@@ -131,8 +131,8 @@ class Stage:
         if not chosen.any():
             warnings.warn(f'Nothing in this scene looks like "{selection.text}".', Notice, stacklevel=2)
             return torch.zeros_like(self.keys.opacity)
-        colours = self.keys.plain.permute(0, 2, 3, 1).cpu().numpy()
-        labels = self._kept("segments", lambda: volume.segments_at(self.keys.surface[..., :3], colours))
+        places, colours = self.keys.surface[..., :3], self.keys.plain.permute(0, 2, 3, 1)
+        labels = self._kept("segments", lambda: volume.segments_at(places, colours.cpu().numpy()))
         mask = torch.from_numpy(chosen.astype(np.float32).take(labels))[:, None].to(self.keys.opacity.device)
         return _smoothed(mask, self.keys.opacity)
 

@@ -13,14 +13,14 @@ from pathlib import Path
 import torch
 from PIL import Image, ImageDraw, ImageOps
 
-from conrf.images import load_picture
+from conrf.io.pictures import load_picture
 from conrf.style import Painter
 from conrf.style.losses import grams, style_grams, style_loss
 from conrf.style.pixels import to_picture, to_tensor
-from conrf.style.train import TrainConfig, fit_branches, fit_mapper
-from conrf.style.training.library import find_images
-from conrf.style.training.material import Material
-from conrf.style.training.swatches import paint_picture
+from conrf.train.library import find_images
+from conrf.train.material import Material
+from conrf.train.networks import TrainConfig, fit_branches, fit_mapper
+from conrf.train.swatches import paint_picture
 
 ROOT = Path(__file__).parents[1]
 HELD_OUT, TILE = 24, (240, 180)

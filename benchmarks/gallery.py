@@ -4,7 +4,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from conrf import ConRF
-from conrf.hub import shipped
+from conrf.io.hub import shipped
 from conrf.video import write_frames
 
 WIDTH, HEIGHT = 336, 252

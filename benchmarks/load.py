@@ -19,7 +19,7 @@ from gradio_client import Client, handle_file
 from gradio_client.utils import QueueError
 
 from conrf import ConRF
-from conrf.hub import shipped
+from conrf.io.hub import shipped
 
 TEXTS = ("fire", "blue ice", "a pencil drawing")
 IMAGES = ("glass", "watercolor")

@@ -22,7 +22,7 @@ import torch
 from gradio_client import Client, handle_file
 
 from conrf import ConRF
-from conrf.hub import shipped
+from conrf.io.hub import shipped
 from conrf.video import write_frames
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))

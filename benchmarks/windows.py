@@ -18,15 +18,15 @@ from PIL import Image, ImageDraw
 from conrf import ConRF, Selection
 from conrf.cache import Cache
 from conrf.camera import STANDARD_SIDE
-from conrf.capture import open_capture
-from conrf.dataset import Dataset
-from conrf.evaluate import overlap, read_cases
-from conrf.fitting import sample_views
+from conrf.cli.evaluate import overlap, read_cases
+from conrf.fit.capture import open_capture
+from conrf.fit.dataset import Dataset
+from conrf.fit.pipeline import sample_views
 from conrf.highlight import highlight
 from conrf.render.shot import Shot
 from conrf.render.stage import Stage
-from conrf.selection.build import build_selection
-from conrf.selection.windows import patch_features, window_features
+from conrf.scene.selection.build import build_selection
+from conrf.scene.selection.windows import patch_features, window_features
 
 EXTRACTORS = {f"{side}-pixel windows": window_features(side) for side in (32, 64, 128)} | {
     "patch tokens": patch_features

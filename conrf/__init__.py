@@ -7,11 +7,11 @@ from .errors import InputError, Notice
 
 if TYPE_CHECKING:
     from .model import ConRF
-    from .render.look import Selection
+    from .scene.selection.value import Selection
     from .style import Style
 
 __all__ = ["ConRF", "InputError", "Notice", "Selection", "Style"]
-_MODULES = {"ConRF": ".model", "Selection": ".render.look", "Style": ".style"}
+_MODULES = {"ConRF": ".model", "Selection": ".scene.selection.value", "Style": ".style"}
 
 
 def __getattr__(name: str) -> Any:

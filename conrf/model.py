@@ -10,21 +10,21 @@ import torch
 
 from .cache import Cache
 from .camera import OPENGL_AXES, STANDARD_SIDE
+from .device import usable_device
 from .errors import InputError
-from .files import PathLike, check_writable
-from .hub import Repository
-from .images import Picture
-from .precision import usable_device
-from .quality import Quality
+from .io.files import PathLike, check_writable
+from .io.hub import Repository
+from .io.pictures import Picture
+from .options import Quality
 from .render.look import Look, Selection
 from .render.shot import CameraPath, Shot, Size
 from .render.splats import write_splats
 from .render.stage import Stage
-from .scene import Scene
+from .scene.file import Scene
 from .style import Painter, Style
 
 if TYPE_CHECKING:
-    from .report import Report
+    from .fit.report import Report
 
 CACHE_BYTES = 900 * 2**20
 MAX_ARRAY_BYTES = 4 * 2**30  # of what `render` and `mask` return; `stream` has no such limit
@@ -137,7 +137,7 @@ class ConRF:
 
         `window`, in pixels, swaps in the paper's selection features, one CLIP embedding a window, for comparison.
         """
-        from .fitting import fit  # rendering starts sooner without it
+        from .fit.pipeline import fit  # rendering starts sooner without it
 
         return fit(self.painter, Path(capture), Path(output), quality, megabytes, window)
 

@@ -14,7 +14,7 @@ from imageio_ffmpeg import get_ffmpeg_exe
 from PIL import Image
 
 from .errors import InputError, Notice, check_range
-from .files import PathLike, check_writable, replacing
+from .io.files import PathLike, check_writable, replacing
 
 PICTURES: dict[str, dict[str, Any]] = {".png": {"compress_level": 3}, ".jpg": {"quality": 90}, ".jpeg": {"quality": 90}}
 # ffmpeg converts with BT.601 unless told otherwise, and players then guess, so the colours are stated twice.

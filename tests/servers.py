@@ -19,7 +19,7 @@ import imageio_ffmpeg
 import numpy as np
 import psutil
 
-from conrf import hub
+from conrf.io import hub
 
 
 def read_video(path):

@@ -21,7 +21,7 @@ from test_images import png_claiming
 from conrf import Style
 from conrf.app.order import MAX_FRAMES, MAX_SIDE, Order
 from conrf.app.worker import Worker
-from conrf.hub import shipped
+from conrf.io.hub import shipped
 from conrf.progress import track
 
 OIL = shipped("examples/styles/oil.jpg")

@@ -9,7 +9,7 @@ from gradio_client import Client
 from gradio_client.exceptions import AppError
 from servers import app_process, serving, shows, wait_for
 
-from conrf.publish import publish
+from conrf.cli.publish import publish
 
 SMALL = {"frames": 3, "size": 160}
 WITHOUT_CUDA = """

@@ -15,9 +15,9 @@ from captures import arc, photograph, write_blender, write_colmap, write_instant
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from conrf.capture import archive, open_capture
-from conrf.capture.photo import turned
 from conrf.errors import InputError
+from conrf.fit.capture import archive, open_capture
+from conrf.fit.capture.photo import turned
 
 CAMERAS = arc(10)
 PICTURES = [photograph(camera) for camera in CAMERAS]

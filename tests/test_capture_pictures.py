@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from conrf.capture.pictures import read_pixels
 from conrf.errors import InputError
+from conrf.fit.capture.pictures import read_pixels
 
 GREY = np.tile(np.arange(0, 256, 4, dtype=np.uint8), (48, 1))
 

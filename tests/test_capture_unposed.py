@@ -11,10 +11,10 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 from scipy.spatial.transform import Rotation
 
-from conrf.capture import open_capture, triangulate, unposed
-from conrf.capture.photo import turned
-from conrf.capture.video import extract_frames, pick_frames
 from conrf.errors import InputError
+from conrf.fit.capture import open_capture, triangulate, unposed
+from conrf.fit.capture.photo import turned
+from conrf.fit.capture.video import extract_frames, pick_frames
 from conrf.progress import listening
 
 CAMERAS = arc(6, 256, 192)

@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 from servers import distance, read_video, shows, wait_for
 
-from conrf import ConRF, Style, commands
-from conrf.cli import main
-from conrf.hub import shipped
+from conrf import ConRF, Style
+from conrf.cli import commands, main
+from conrf.io.hub import shipped
 
 OIL = shipped("examples/styles/oil.jpg")
 SMALL = {"frames": 1, "size": 96}

@@ -2,8 +2,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from conrf import clip as module
-from conrf.clip import DEVIATION, MEAN, Clip, download
+from conrf import encoders as module
+from conrf.encoders import DEVIATION, MEAN, Clip, download
 from conrf.errors import InputError, Notice
 
 REPO = "timm/vit_base_patch16_clip_224.openai"

@@ -10,10 +10,10 @@ from torch.utils._pytree import tree_leaves
 
 from conrf import ConRF
 from conrf.field import kernel, radiance, twin
-from conrf.render import stage
-from conrf.report import psnr
-from conrf.selection.build import build_selection
-from conrf.selection.windows import patch_features
+from conrf.fit.report import psnr
+from conrf.scene.selection.build import build_selection
+from conrf.scene.selection.windows import patch_features
+from conrf.style import refine as refining
 
 GPU = torch.device("mps")
 INDEXING, MAY_MIX = {"__getitem__"}, {"copy_", "_has_compatible_shallow_copy_type", "__set__"}
@@ -71,7 +71,7 @@ def test_the_twin_keeps_to_its_device():
 
 def test_styles_selection_refinement_and_export_keep_to_their_device(model, monkeypatch, tmp_path):
     monkeypatch.setattr(radiance, "make_tracer", lambda grid, space, _: kernel.Tracer(grid, space.contracted))
-    monkeypatch.setitem(stage.REFINE_VISITS, "single", 1)
+    monkeypatch.setitem(refining.VISITS, "single", 1)
     picture = Image.radial_gradient("L").convert("RGB")
     view = next(iter(model.open("flower").viewpoints))
 

@@ -9,7 +9,7 @@ from safetensors import safe_open
 from safetensors.numpy import save_file
 
 from conrf import InputError
-from conrf.evaluate import evaluate
+from conrf.cli.evaluate import evaluate
 from conrf.progress import listening
 
 

@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from servers import read_video, stand_in_hub
 
 from conrf import ConRF, InputError
-from conrf.hub import WEIGHTS, Repository, shipped
+from conrf.io.hub import WEIGHTS, Repository, shipped
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = shipped("checkpoints")

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image, ImageOps
 
 from conrf.errors import InputError
-from conrf.images import load_picture
+from conrf.io.pictures import load_picture
 
 RAMP = np.linspace(0, 255, 48).astype(np.uint8)
 COLOURED = Image.fromarray(np.stack(np.broadcast_arrays(RAMP, RAMP[:32, None], 255 - RAMP), axis=-1))

@@ -9,8 +9,8 @@ from servers import stand_in_hub
 
 from conrf import ConRF, InputError
 from conrf.cli import main
-from conrf.hub import shipped
-from conrf.publish import publish
+from conrf.cli.publish import publish
+from conrf.io.hub import shipped
 
 FLOWER = shipped("checkpoints/scenes/flower.safetensors")
 

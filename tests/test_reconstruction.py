@@ -10,14 +10,14 @@ import torch
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
-from conrf import dataset
 from conrf.camera import Camera
-from conrf.capture import open_capture, triangulate
-from conrf.dataset import Dataset
+from conrf.fit import dataset
+from conrf.fit.capture import open_capture, triangulate
+from conrf.fit.dataset import Dataset
+from conrf.fit.reconstruction import reconstruct
+from conrf.fit.report import psnr
+from conrf.options import Effort
 from conrf.progress import listening
-from conrf.quality import Effort
-from conrf.reconstruction import reconstruct
-from conrf.report import psnr
 
 EFFORT = Effort(side=64, rays=2.5e5, detail=1, megabytes=4)
 CPU = torch.device("cpu")

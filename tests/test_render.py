@@ -11,14 +11,14 @@ from scipy.ndimage import gaussian_filter
 
 from conrf import ConRF, InputError, Notice, Selection
 from conrf.cache import Cache
-from conrf.evaluate import evaluate
-from conrf.features import FeatureVolume
+from conrf.cli.evaluate import evaluate
 from conrf.field.grid import dilate
+from conrf.fit.report import psnr
 from conrf.progress import listening
-from conrf.render import stage
 from conrf.render.carry import carry, carry_smoothly, to_texture
-from conrf.report import psnr
-from conrf.selection import segments, windows
+from conrf.scene.features import FeatureVolume
+from conrf.scene.selection import segments, windows
+from conrf.style import refine as refining
 
 SMALL = {"frames": 3, "size": 168}
 
@@ -140,7 +140,7 @@ def test_what_is_not_there_selects_nothing(model, blue, scene):
 
 
 def test_refining_a_selection_changes_only_it_and_can_be_cancelled(model, ink, monkeypatch):
-    monkeypatch.setitem(stage.REFINE_VISITS, "nearby", 1)
+    monkeypatch.setitem(refining.VISITS, "nearby", 1)
     options = {"select": "a flower", **SMALL}
     instant, refined = (model.render("flower", ink, refine=refine, **options) for refine in (False, True))
     mask = model.mask("flower", "a flower", **SMALL)

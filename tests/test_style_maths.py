@@ -8,8 +8,8 @@ from conrf.style.gaussian import Gaussian, restyle, transport
 from conrf.style.losses import grams
 from conrf.style.palette import palette_of, recolour
 from conrf.style.pixels import draw, pick, rows, shrink
-from conrf.style.training.marks import Sheet, pebbles
-from conrf.style.training.media import MEDIA
+from conrf.train.marks import Sheet, pebbles
+from conrf.train.media import MEDIA
 
 
 @pytest.fixture(params=range(3))

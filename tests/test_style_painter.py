@@ -10,12 +10,12 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from conrf.errors import InputError
-from conrf.files import write_tensors
+from conrf.io.files import write_tensors
 from conrf.progress import listening
 from conrf.style import Painter, Style
 from conrf.style.losses import grams, style_grams, style_loss
 from conrf.style.pixels import luminance, shrink
-from conrf.style.training.marks import pebbles
+from conrf.train.marks import pebbles
 
 ROOT = Path(__file__).parents[1]
 PLAIN = torch.from_numpy(np.stack([pebbles(128, np.random.default_rng(i))[:96] for i in (0, 1)])).float().movedim(3, 1)

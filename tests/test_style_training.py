@@ -13,10 +13,10 @@ from test_kernel import one_thread
 from conrf.errors import InputError, Notice
 from conrf.progress import listening
 from conrf.style import Painter
-from conrf.style import train as module
-from conrf.style.train import TrainConfig, train
-from conrf.style.training import lessons, material, swatches
-from conrf.style.training.marks import pebbles
+from conrf.train import lessons, material, swatches
+from conrf.train import networks as module
+from conrf.train.marks import pebbles
+from conrf.train.networks import TrainConfig, train
 
 SHIPPED = Path(__file__).parents[1] / "checkpoints"
 TINY = TrainConfig(

@@ -11,8 +11,8 @@ import numpy as np
 from ..errors import InputError
 from ..highlight import highlight
 from ..model import ConRF
+from ..options import Quality
 from ..progress import track
-from ..quality import Quality
 from ..video import write_frames
 from .order import CAMERAS, CONTROLS, SELECTION, Order
 from .scenes import OwnScene

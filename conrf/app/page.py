@@ -6,9 +6,9 @@ from typing import Any
 
 import gradio as gr
 
-from ..capture.limits import MAX_PHOTOS
 from ..errors import InputError
-from ..quality import EFFORTS
+from ..fit.capture.limits import MAX_PHOTOS
+from ..options import EFFORTS
 from . import jobs
 from .events import listen
 from .scenes import OWN, OwnScene, Scenes

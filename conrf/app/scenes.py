@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..errors import InputError
-from ..hub import Repository, shipped
+from ..io.hub import Repository, shipped
 
 OWN = "your scene"
 ORDER = ("flower", "fern", "horns", "chair", "fruit")  # others follow these

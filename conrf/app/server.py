@@ -7,8 +7,8 @@ from pathlib import Path
 import gradio as gr
 
 from ..errors import InputError, check_range
-from ..files import PathLike
-from ..hub import Repository
+from ..io.files import PathLike
+from ..io.hub import Repository
 from . import jobs
 from .page import make_page
 from .scenes import Scenes

@@ -11,7 +11,7 @@ from gradio.utils import get_upload_folder
 from gradio_client.utils import is_http_url_like
 
 from ..errors import InputError
-from ..hub import shipped
+from ..io.hub import shipped
 
 EXAMPLE_STYLES = sorted(shipped("examples/styles").resolve().glob("*.jpg"))
 

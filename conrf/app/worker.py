@@ -14,9 +14,8 @@ from typing import Any
 
 import torch
 
-from ..errors import InputError
+from ..errors import InputError, noticing
 from ..model import ConRF
-from ..notices import noticing
 from ..progress import listening
 from .uploads import EXAMPLE_STYLES
 

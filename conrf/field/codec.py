@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ..files import pack, unpack
-from ..simd import in_parallel, item, kernel, put, thread_count
+from ..io.files import pack, unpack
 from .grid import CHANNELS, Grid, row_starts
+from .simd import in_parallel, item, kernel, put, thread_count
 
 MAX_ROWS = 6_000_000  # the kernel counts rows and cells in floats, which are exact up to 2**24
 FINEST = 0.003  # of the typical channel's range: finer steps gain nothing

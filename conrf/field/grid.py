@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from ..simd import aligned_zeros
+from .simd import aligned_zeros
 
 CHANNELS = 32  # of every plane and line
 DENSITY_CHANNELS = 8  # the first channels' products sum to log density; all of them feed the shader

@@ -4,7 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from ..simd import (
+from .grid import (
+    AXES,
+    CHANNELS,
+    DENSITY_CHANNELS,
+    FEATURES,
+    LINEAR_UNITS,
+    MAX_LOG_THICKNESS,
+    MIN_TRANSMITTANCE,
+    MIN_WEIGHT,
+    SHADER_INPUTS,
+    SHADER_ROWS,
+    Grid,
+    Lesson,
+    row_starts,
+)
+from .simd import (
     LANE_NUMBERS,
     LANES,
     aligned_zeros,
@@ -27,21 +42,6 @@ from ..simd import (
     store,
     thread_count,
     total,
-)
-from .grid import (
-    AXES,
-    CHANNELS,
-    DENSITY_CHANNELS,
-    FEATURES,
-    LINEAR_UNITS,
-    MAX_LOG_THICKNESS,
-    MIN_TRANSMITTANCE,
-    MIN_WEIGHT,
-    SHADER_INPUTS,
-    SHADER_ROWS,
-    Grid,
-    Lesson,
-    row_starts,
 )
 from .space import DIRECTION, END, START, VIEW, cube_point, unit_point
 

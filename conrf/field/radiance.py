@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from ..camera import Camera
-from ..simd import in_parallel, inline, kernel
 from . import kernel as cpu
 from . import twin
 from .grid import Grid
 from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY
+from .simd import in_parallel, inline, kernel
 from .space import Space, cube_point, unit_point
 
 f = np.float32

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 
 from ..camera import Camera
-from ..simd import in_parallel, inline, item, kernel, larger, magnitude, smaller
+from .simd import in_parallel, inline, item, kernel, larger, magnitude, smaller
 
 Kind = Literal["forward", "object", "unbounded"]
 f = np.float32

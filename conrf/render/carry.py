@@ -14,8 +14,8 @@ from torch import Tensor
 from ..camera import Camera
 from ..field.kernel import OPACITY
 from ..field.radiance import SMOOTH, Field, layers
+from ..field.simd import in_parallel, inline, item, kernel, load, put, splat, total_by_four
 from ..field.space import cube_point, unit_point
-from ..simd import in_parallel, inline, item, kernel, load, put, splat, total_by_four
 from .keys import Keys
 
 f = np.float32

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from ..camera import STANDARD_SIDE, Camera
 from ..field.radiance import Field
-from ..orbit import spread_out
 from ..progress import track
+from ..scene.orbit import spread_out
 
 NEARBY_CLAIMS = (1.0, 0.5, 0.28, 0.16)  # keys that look the same way: the first owns all that it sees
 WIDE_KEYS = 8

@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 
 from ..camera import OPENGL_AXES, Camera, even
 from ..errors import InputError, check_range
-from ..files import PathLike
-from ..scene import Scene
+from ..io.files import PathLike
+from ..scene.file import Scene
 
 MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 
-from ..files import PathLike, replacing
+from ..io.files import PathLike, replacing
 from .carry import KEY_AND_WEIGHT
 from .look import Look
 from .stage import Stage

@@ -1,6 +1,5 @@
 """One scene seen along one path: paints its key views and carries them to frames, keeping all that styles share."""
 
-import warnings
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,19 +12,20 @@ from torch import Tensor
 
 from ..cache import Cache, Value
 from ..camera import STANDARD_SIDE, Camera
-from ..errors import Notice
+from ..field.radiance import View
 from ..progress import track
-from ..scene import Scene
+from ..scene.file import Scene
 from ..style import Content, Painter, Style
 from ..style.pixels import enlarge, luminance, resize, shrink
-from .carry import carry, carry_smoothly, find_taps, to_texture
+from ..style.refine import refine_keys
+from .carry import KEY_AND_WEIGHT, carry, carry_smoothly, find_taps, to_texture
 from .keys import Keys
 from .look import Look, Selection
+from .masks import key_masks
 from .shot import Shot
 
 MAX_TEXTURE_SCALE = 2.5  # of the keys; fields hold no finer detail
 DETAIL = 0.6  # how much of the scene's detail that is finer than the strokes shows through them
-REFINE_VISITS = {"single": 40, "nearby": 11, "wide": 18}
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,25 +116,19 @@ class Stage:
     def _refined(self, painted: Tensor, content: Content, style: Style) -> Tensor:
         count, _, height, width = painted.shape
         taps = [self.taps(camera.resized(width, height)) for camera in self.keys.cameras]
-        if count == 1:
-            schedule = [0] * REFINE_VISITS["single"]
-        elif not self.keys.wide:  # the first key owns most of every view
-            schedule = [k for other in range(1, count) for k in (other, 0)] * REFINE_VISITS["nearby"]
-        else:
-            schedule = list(reversed(range(count))) * REFINE_VISITS["wide"]
-        return self.painter.refine(painted, content, style, lambda keys, k: carry_smoothly(keys, taps[k]), schedule)
+        owners = [own[..., KEY_AND_WEIGHT] // 256 % count == k for k, own in enumerate(taps)]
+        owned = torch.from_numpy(np.stack(owners))[:, None].float().to(painted.device)
+        return refine_keys(
+            self.painter, painted, content, style, lambda keys, k: carry_smoothly(keys, taps[k]), owned, 0
+        )
 
     def _mask(self, selection: Selection) -> Tensor:
         """[K, 1, H, W] in 0..1."""
-        volume = self.scene.selection
-        chosen = self._kept(selection, lambda: volume.select(self.painter.clip, *vars(selection).values()))
-        if not chosen.any():
-            warnings.warn(f'Nothing in this scene looks like "{selection.text}".', Notice, stacklevel=2)
-            return torch.zeros_like(self.keys.opacity)
-        places, colours = self.keys.surface[..., :3], self.keys.plain.permute(0, 2, 3, 1)
-        labels = self._kept("segments", lambda: volume.segments_at(places, colours.cpu().numpy()))
-        mask = torch.from_numpy(chosen.astype(np.float32).take(labels))[:, None].to(self.keys.opacity.device)
-        return _smoothed(mask, self.keys.opacity)
+        keys, arrays = self.keys, (self.keys.plain.permute(0, 2, 3, 1).cpu().numpy(), self.keys.opacity.cpu().numpy())
+        views = [View(p, o[0], s[..., :3], x) for p, o, s, x in zip(*arrays, keys.surface, keys.points, strict=True)]
+        return key_masks(self.scene, keys.cameras, views, selection, self.painter.clip, self._kept).to(
+            keys.plain.device
+        )
 
     def _plain_keys(self, scale: float) -> Tensor:
         if scale <= 1:
@@ -202,14 +196,3 @@ def _in_own_colours(painted: Tensor, content: Content) -> Tensor:
     deviations = ((tones - means[:, None, None, None, None]).square() * weight).sum((1, 2, 3, 4)).sqrt()
     strokes = (tones[0] - means[0]) * (deviations[1] / deviations[0].clamp(min=0.02)) + means[1]
     return content.plain + strokes - content.tones
-
-
-def _smoothed(mask: Tensor, opacity: Tensor) -> Tensor:
-    """A mask without specks, and with edges a pixel soft. It is continued into an empty background."""
-    taps = (1, 3, 5, 6, 5, 3, 1)
-    both = F.pad(torch.cat([mask * opacity, opacity], 1), [3] * 4, "replicate")
-    for axis in (2, 3):
-        source, both = both, both.narrow(axis, 0, mask.shape[axis]) * taps[0]
-        for i in range(1, len(taps)):
-            both.add_(source.narrow(axis, i, mask.shape[axis]), alpha=taps[i])
-    return (both[:, :1] / both[:, 1:].clamp(min=1e-6)).sub_(0.5).mul_(3).add_(0.5).clamp_(0, 1)

@@ -7,7 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from .vgg import Vgg
+from ..encoders import Vgg
 
 FEATURES = 64
 VGG_FEATURES = 256

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from ..precision import fast_math
+from ..device import fast_math
 from .basis import FEATURES
 
 FINE, COARSE = 32, 64  # channels at half and at a quarter of the picture's size

@@ -6,10 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ..encoders import Vgg
 from .finish import likeness, moments, shapes
 from .pixels import luminance, resize, rows, shrink
 from .value import Style
-from .vgg import Vgg
 
 
 class _Gram(torch.autograd.Function):

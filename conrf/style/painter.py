@@ -1,6 +1,7 @@
 """From a text or an image to a style, and from key views and a style to painted key views."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Literal
 
@@ -8,11 +9,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from ..clip import Clip
+from ..encoders import Clip, Vgg
 from ..errors import InputError
-from ..files import PathLike
-from ..images import Picture, load_picture
+from ..io.files import PathLike
+from ..io.pictures import Picture, load_picture
 from .content import Content
+from .detail import original_of
 from .finish import finish
 from .gaussian import Gaussian, restyle
 from .palette import recolour, tidy
@@ -20,7 +22,6 @@ from .pixels import rows, to_tensor
 from .refine import Compose, refine
 from .strokes import lay_strokes
 from .value import LARGEST_SWATCH, SMALLEST_SWATCH, Style
-from .vgg import Vgg
 from .weights import Weights, read_encoders
 
 SWATCH_SIDE = 256  # a style image's shorter side, against a 504-pixel frame
@@ -53,16 +54,17 @@ class Painter:
         """Eq. 17."""
         if not text.strip():
             raise InputError('The style\'s text is empty. Describe a style, such as "thick oil paint".')
-        return self.style_from_embedding(self.clip.embed_texts([text]), is_text=True)
+        return replace(self.style_from_embedding(self.clip.embed_texts([text]), is_text=True), prompts=((text, 1.0),))
 
     def style_from_image(self, source: Picture, via: Literal["vgg", "clip"] = "vgg") -> Style:
         """Through VGG the style has the image's own strokes; through CLIP (Eq. 5, 6), those of images like it."""
         if via not in ("vgg", "clip"):
             raise InputError(f'An image becomes a style via "vgg" or "clip", not {via!r}.')
-        swatch = _swatch_of(load_picture(source))
+        picture = load_picture(source)
+        swatch = _swatch_of(picture)
         if via == "clip":
             return self.style_from_embedding(self.clip.embed_images(swatch.to(self.device)), is_text=False)
-        return self.style_from_swatch(swatch)
+        return replace(self.style_from_swatch(swatch), originals=(original_of(picture, swatch),))
 
     def style_from_swatch(self, swatch: Tensor) -> Style:
         """The VGG branch, for a picture [1, 3, h, w] on the CPU that is already at the scale of the strokes."""

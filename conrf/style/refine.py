@@ -1,10 +1,12 @@
 """Refinement: optimize the key pictures themselves against VGG, for strokes that follow the scene."""
 
 from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor
 
+from ..encoders import Vgg
 from ..progress import track
 from .content import Content
 from .finish import finish
@@ -12,14 +14,31 @@ from .gaussian import Gaussian, matrix_power
 from .losses import content_loss, grams, picture_loss, shape_loss, style_grams, style_loss
 from .pixels import enlarge, shrink
 from .value import Style
-from .vgg import Vgg
 
+if TYPE_CHECKING:
+    from .painter import Painter
+
+VISITS = {"single": 40, "nearby": 11, "wide": 18}
 Compose = Callable[[Tensor, int], Tensor]  # key view k [1, 3, H, W], rendered from all the key pictures
 FIRST_RATE, LAST_RATE, BETAS = 0.016, 0.003, (0.8, 0.95)
 PYRAMID = (0.7, 1.0, 1.0, 1.0)  # the relative size of the steps at full, half, ... resolution
 CONTENT_WEIGHT, SHAPE_WEIGHT = 0.2, 10.0
 LEAST_LIKENESS = 0.82
 CELL = 8  # pixels a side of a relu4_1 feature
+
+
+def refine_keys(
+    painter: "Painter", start: Tensor, content: Content, style: Style, compose: Compose, owned: Tensor, seed: int
+) -> Tensor:
+    """The key pictures `start` [K, 3, H, W], refined. `owned` [K, 1, H, W] marks the pixels that frames show."""
+    count = len(start)
+    if count == 1:
+        schedule = [0] * VISITS["single"]
+    elif owned[0].mean() > 0.8:  # the first key owns most of every view
+        schedule = [k for other in range(1, count) for k in (other, 0)] * VISITS["nearby"]
+    else:
+        schedule = list(reversed(range(count))) * VISITS["wide"]
+    return painter.refine(start, content, style, compose, schedule)
 
 
 def refine(

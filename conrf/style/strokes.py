@@ -11,7 +11,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..precision import fast_dtype
+from ..device import fast_dtype
 from .pixels import draw, enlarge, rows, seeded, shrink
 from .value import Style
 

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ..errors import InputError
-from ..files import PathLike, read_tensors, write_tensors
+from ..io.files import PathLike, read_tensors, write_tensors
 from .basis import FEATURES
 from .gaussian import Gaussian
 from .palette import palette_of, recolour
@@ -25,6 +25,12 @@ class Style:
     features: Gaussian
     swatches: tuple[Tensor, ...]  # each [1, 3, h, w] in 0..1, on the CPU
     shares: tuple[float, ...] = (1.0,)  # how much of a painting each swatch covers
+    originals: tuple[
+        Tensor | None, ...
+    ] = ()  # of the swatches that have one: uint8 [1, 3, h, w], up to 4 times as large
+    prompts: tuple[tuple[str, float], ...] = ()  # the texts that it came from, each with its share of the style
+    strokes: float = 1.0  # how much of the swatches' strokes is laid over the decoded picture
+    own_colours: float = 0.0  # how far the scene keeps its hues
 
     def mix(self, other: "Style", amount: float) -> "Style":
         """This style at 0, `other` at 1. In between, the strokes of both appear in one blended palette."""

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 from ..errors import InputError
-from ..files import PathLike, read_tensors, replacing, write_tensors
+from ..io.files import PathLike, read_tensors, replacing, write_tensors
 from .basis import Basis
 from .decoder import Decoder
 from .mapper import Bank, Mapper

@@ -5,8 +5,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from conrf.style.training import media
-from conrf.style.training.marks import Array, Sheet, over, ramp
+from conrf.train import media
+from conrf.train.marks import Array, Sheet, over, ramp
 
 HEIGHT, WIDTH = 512, 672
 DAY = ("#2c62b8 #7cb4e0 #fbe6b8", "#fff2a0", "#8c9cd0 #58a078 #c8b038 #2c6c3c", "#58b8c8 #10407c")

@@ -1,0 +1,115 @@
+"""`conrf fit`: from a capture to a scene file."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ..camera import STANDARD_SIDE
+from ..encoders import download
+from ..errors import InputError, check_range
+from ..field import codec
+from ..field.radiance import Field, View
+from ..io.files import check_writable, replacing
+from ..options import EFFORTS, Effort, Quality
+from ..scene.features import FeatureVolume
+from ..scene.file import Scene
+from ..scene.orbit import spread_out
+from ..scene.selection import dino
+from ..scene.selection.build import build_selection
+from ..scene.selection.volume import SelectionVolume
+from ..scene.selection.windows import Extractor, patch_features, window_features
+from ..style import Painter
+from ..style.pixels import to_tensor
+from .capture import open_capture, triangulate
+from .dataset import Dataset
+from .reconstruction import reconstruct
+from .report import Report, held_out_scores
+
+STATE = "field.safetensors"
+VOLUME_VIEWS = 8
+
+
+def fit(
+    painter: Painter, source: Path, output: Path, quality: Quality, megabytes: float | None, window: int | None
+) -> Report:
+    """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
+    if quality not in EFFORTS:
+        raise InputError(f"The quality must be one of {', '.join(EFFORTS)}, not {quality!r}.")
+    effort = EFFORTS[quality] if megabytes is None else replace(EFFORTS[quality], megabytes=megabytes)
+    check_range("megabytes", effort.megabytes, 4, 1000)
+    check_range("window", window or 32, 16, STANDARD_SIDE)
+    extract = window_features(window) if window else patch_features
+    check_writable(output)
+    if output.exists() and output.samefile(source if source.exists() else output.parent):
+        raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")
+    work = output.with_name(f".{output.name}.resume")
+    try:
+        with open_capture(source, work) as capture:
+            data = Dataset.read(capture, effort.side)
+            if not data.isolated:
+                data = data.posed_as(triangulate(capture, work))
+            _warm_up(painter)
+            scene = _fit(painter, data, effort, extract, work, output)
+            scores = held_out_scores(scene, data)
+    except InputError:
+        if not (work / STATE).exists():
+            shutil.rmtree(work, ignore_errors=True)
+        raise
+    preview = output.with_name(f"{output.stem}.held-out.jpg")
+    name = sorted(scores, key=scores.__getitem__)[len(scores) // 2]
+    with replacing(preview) as scratch:
+        Image.fromarray(np.hstack([data.photo(name), scene.photograph(name)])).save(scratch, quality=92)
+    shutil.rmtree(work, ignore_errors=True)
+    size = scene.orbit.lens.width, scene.orbit.lens.height
+    return Report(
+        output, preview, capture.format, scene.field.space.kind, size, len(data.training), scores, capture.left_out
+    )
+
+
+def _warm_up(painter: Painter) -> None:
+    """Fetch the models that the volumes need, so that a missing one stops the fit before it starts."""
+    painter.encode(torch.ones(1, 3, 32, 32, device=painter.device))
+    painter.clip.embed_texts(["a"])
+    download(dino.REPO, "model.safetensors")
+
+
+def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, work: Path, output: Path) -> Scene:
+    fitted = reconstruct(data, effort, work / STATE, painter.device)
+    volumes = _volumes(painter, fitted.field, data, extract)
+    scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, *volumes, painter.basis_id)
+    others = sum(array.nbytes for volume in volumes for array in volume.encode()[0].values())
+    header = 40_000 + 700 * len(fitted.viewpoints)
+    scene.save(
+        output, codec.encode(fitted.field.grid, fitted.sensitivity, int(effort.megabytes * 1e6) - others - header)
+    )
+    return Scene.load(output, painter.device)
+
+
+def _volumes(
+    painter: Painter, field: Field, data: Dataset, extract: Extractor
+) -> tuple[FeatureVolume, SelectionVolume]:
+    photos, views = sample_views(field, data)
+    features, places = [], []
+    for photo, view in zip(photos, views, strict=True):
+        solid = torch.from_numpy(view.opacity[2::4, 2::4] >= min(0.2, view.opacity[2::4, 2::4].max()))
+        features.append(painter.encode(photo[None])[0].permute(1, 2, 0).cpu()[solid])
+        places.append(torch.from_numpy(view.places[2::4, 2::4])[solid])
+    return FeatureVolume.average(torch.cat(places), torch.cat(features)), build_selection(
+        painter.clip, photos, views, extract
+    )
+
+
+def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[View]]:
+    """A few well-spread training photos [3, H, W] at the standard size, and what the field shows there."""
+    photos, views = [], []
+    for index in spread_out([data.cameras[name] for name in data.training], VOLUME_VIEWS):
+        camera = data.cameras[data.training[index]]
+        size = [max(round(side / 8), 2) * 8 for side in camera.shape_at(STANDARD_SIDE)]
+        photo = Image.fromarray(data.photo(data.training[index])).resize((size[0], size[1]), Image.Resampling.LANCZOS)
+        photos.append(to_tensor(photo)[0].to(field.device))
+        views.append(field.view(camera.resized(*size)))
+    return photos, views

@@ -1,0 +1,119 @@
+"""Fitting a grid to photos, coarse to fine."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+from ..field.grid import Grid, Lesson, Shape, dilate
+from ..field.radiance import make_tracer
+from ..field.space import Space
+from ..progress import track
+from .rays import Pixels
+
+LESSONS = {  # at the start of a fit
+    "forward": Lesson(0.18, 0.06, 0.018, 0.002, 0.003, 0.007, 0, 2e-4, 5e-6),
+    "object": Lesson(0.18, 0.06, 0.018, 0.002, 0.001, 0.003, 0, 2e-6, 2e-7),
+    "unbounded": Lesson(0.18, 0.06, 0.018, 0.002, 0.003, 0.01, 0.03, 2e-4, 1e-5, view_decay=0.002),
+}
+SLOWED = ("density_rate", "colour_rate", "line_rate", "shader_rate", "decay", "view_decay", "expectation")
+STEPS = {"forward": 1.0, "object": 0.8, "unbounded": 0.9}  # texels between samples
+MAX_CELLS = 5_000_000
+MIN_PEAK = 0.02  # a cell in which no sample weighed this much is dropped
+METERING_ROUNDS = 3  # these learn exposures, with no view dependence, which would trade off against them
+HARDENING = 3  # the distortion loss grows by this many times itself: thin surfaces hold strokes still
+GOLDEN = 0.6180339887  # steps of this size visit pixels far more evenly than chance does
+FINAL_RATE = 0.06  # as a share of the first
+
+
+@dataclass(frozen=True)
+class Round:
+    """A run of steps at one resolution. Between rounds, empty cells are dropped and the fit can be saved."""
+
+    number: int  # from 1
+    shape: Shape
+    steps: int
+    batch: int  # rays a step
+
+
+SCHEDULE = [(0.08, 0.02, 2048), (0.14, 0.03, 4096), (0.25, 0.06, 8192), (0.42, 0.11, 16384), (0.65, 0.18, 32768)]
+SCHEDULE += [(1, 0.2, 65536)] * 3
+
+
+def plan(texels: np.ndarray, rays: float) -> list[Round]:
+    """The rounds that reach `texels` [3] along the axes with this many rays."""
+    rounds = []
+    for number, (scale, share, batch) in enumerate(SCHEDULE, 1):
+        x, y, z = np.maximum(texels * scale, np.minimum(texels, 32)).astype(int).tolist()
+        batch = int(np.clip(rays * share / 180, 256, batch))
+        rounds.append(Round(number, (x, y, z), int(rays * share / batch), batch))
+    return rounds
+
+
+def first_grid(space: Space, shape: Shape) -> Grid:
+    return Grid.random(shape, _step(space, shape), np.random.default_rng(0))
+
+
+def run_round(grid: Grid, exposures: np.ndarray, pixels: Pixels, this: Round, device: torch.device) -> Grid:
+    """The grid after one round. `exposures` [photos, 3], each photo's gain on the field's colours, change in place."""
+    space, rng = pixels.space, np.random.default_rng(this.number)
+    grid = grid.resampled(this.shape, _step(space, this.shape))
+    grid = replace(grid, occupied=_regrid(grid.occupied, _cells(this.shape)))
+    tracer = make_tracer(grid, space, device)
+    tracer.start_learning()
+    phases = rng.random(this.batch)
+    first, metering = LESSONS[space.kind], this.number <= METERING_ROUNDS and space.kind != "object"
+    for step in track(range(this.steps), f"Fitting, round {this.number} of {len(SCHEDULE)}"):
+        done = (this.number - 1 + step / this.steps) / len(SCHEDULE)
+        slowing = FINAL_RATE ** (done**2) * min(1, (step + 1) / 10)
+        rates = {name: getattr(first, name) * slowing for name in SLOWED}
+        lesson = replace(
+            first,
+            **rates,
+            distortion=first.distortion * min(4 * done, 1 + HARDENING * done**3),
+        )
+        if metering:
+            lesson = replace(lesson, view_decay=1)
+        rays, targets, which = pixels.draw((phases + step * GOLDEN) % 1, exposures)
+        colours = tracer.backpropagate(rays, rng.random(this.batch, np.float32), targets, lesson)
+        tracer.descend(lesson)
+        if metering:
+            _adjust_exposures(exposures, which, colours, targets, 0.2 * slowing * (1 - step / this.steps))
+    grid, peaks = tracer.result()
+    return replace(grid, occupied=dilate(peaks > MIN_PEAK))
+
+
+def sensitivity(grid: Grid, exposures: np.ndarray, pixels: Pixels, device: torch.device) -> np.ndarray:
+    """[3, CHANNELS]: how much an error in each channel of each plane harms the pictures (its Fisher information)."""
+    tracer, rng = make_tracer(grid, pixels.space, device), np.random.default_rng(0)
+    tracer.start_learning()
+    for _ in range(8):
+        rays, targets, _ = pixels.draw(rng.random(8192), exposures)
+        tracer.backpropagate(rays, rng.random(len(rays), np.float32), targets, LESSONS[pixels.space.kind])
+    gradient = replace(grid, table=torch.as_tensor(tracer.gradient).cpu().numpy())
+    return np.stack([np.square(plane).mean((0, 1)) for plane in gradient.planes])
+
+
+def _adjust_exposures(
+    gains: np.ndarray, which: np.ndarray, colours: np.ndarray, targets: np.ndarray, rate: float
+) -> None:
+    for channel in range(3):
+        wanted, got = (np.bincount(which, c[:, channel], len(gains)) + 1 for c in (targets, colours.clip(0, None)))
+        gains[:, channel] *= (wanted / got) ** rate
+    gains /= np.exp(np.log(gains).mean(0))
+
+
+def _step(space: Space, shape: Shape) -> float:
+    return 2 * STEPS[space.kind] / (shape[2] if space.kind == "forward" else float(np.mean(shape)))
+
+
+def _cells(shape: Shape) -> list[int]:
+    coarsening = max(1.0, (np.prod(shape) / MAX_CELLS) ** (1 / 3))
+    return [int(side / coarsening) for side in shape]
+
+
+def _regrid(cells: np.ndarray, shape: Sequence[int]) -> np.ndarray:
+    for axis, side in enumerate(shape):
+        cells = cells.take(((np.arange(side) + 0.5) * cells.shape[axis] / side).astype(int), axis)
+    return cells

@@ -1,0 +1,1 @@
+"""Files, pictures and the Hub: what comes in and goes out, checked."""

@@ -1,0 +1,1 @@
+"""A fitted scene: its field, its orbit, and its volumes of features."""

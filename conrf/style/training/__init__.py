@@ -1,1 +1,0 @@
-"""The parts of `conrf train`. Nothing here is imported to paint."""

@@ -31,6 +31,11 @@ class Camera:
         """[N, 3]: the points at depth 1 behind `pixels` [N, 2], in the camera's frame and without its distortion."""
         return np.column_stack([(pixels - (self.cx, self.cy)) / (self.fx, self.fy), np.ones(len(pixels))])
 
+    def project(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels [N, 2] and z-depths [N] of world `points` [N, 3], without the lens's distortion."""
+        local = (points - self.position) @ self.pose[:, :3]
+        return local[:, :2] / np.maximum(local[:, 2:], 1e-30) * (self.fx, self.fy) + (self.cx, self.cy), local[:, 2]
+
     def resized(self, width: int, height: int) -> "Camera":
         """The same view on another pixel grid."""
         x, y = width / self.width, height / self.height

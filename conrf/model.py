@@ -15,7 +15,7 @@ from .errors import InputError
 from .io.files import PathLike, check_writable
 from .io.hub import Repository
 from .io.pictures import Picture
-from .options import Quality
+from .options import FitOptions, Quality
 from .render.look import Look, Selection
 from .render.shot import CameraPath, Shot, Size
 from .render.splats import write_splats
@@ -131,6 +131,7 @@ class ConRF:
         *,
         quality: Quality = "standard",
         megabytes: float | None = None,
+        hold_out: bool = False,
         window: int | None = None,
     ) -> "Report":
         """Make the scene file `output` from a folder, zip or video. Called again after an interruption, it resumes.
@@ -139,7 +140,7 @@ class ConRF:
         """
         from .fit.pipeline import fit  # rendering starts sooner without it
 
-        return fit(self.painter, Path(capture), Path(output), quality, megabytes, window)
+        return fit(self.painter, Path(capture), Path(output), FitOptions(quality, megabytes, hold_out, window))
 
     def open(self, scene: PathLike) -> Scene:
         """The scene itself, read from its file on first use."""

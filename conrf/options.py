@@ -1,7 +1,18 @@
-"""How much work a fit does. The command line reads this without importing torch."""
+"""Every option, with its default, range and help. The API checks by these, and the command and the app are made of them.
 
-from dataclasses import dataclass
-from typing import Literal
+Nothing heavy is imported here, so that `conrf --help` is instant.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from numbers import Integral
+from typing import Any, Literal, NamedTuple, Self
+
+from .errors import InputError, check_range
+
+STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of a view with this longer side
+MAX_FRAMES = 10_000
+MIN_SIDE, MAX_SIDE = 16, 4096
 
 Quality = Literal["draft", "standard", "best"]
 
@@ -19,3 +30,72 @@ EFFORTS: dict[Quality, Effort] = {
     "standard": Effort(504, 44e6, 1.0, 12),
     "best": Effort(1008, 160e6, 1.35, 40),
 }
+
+
+class Option(NamedTuple):
+    default: Any
+    help: str
+    kind: type = str  # of the value on a command line
+    between: tuple[float, float] | None = None
+    choices: tuple[str, ...] | None = None
+    metavar: str | None = None
+
+    def check(self, name: str, value: Any) -> None:
+        if self.between and self.kind is int and not isinstance(value, Integral):
+            raise InputError(f"{name.capitalize()} must be a whole number, not {value!r}.")
+        if self.between:
+            check_range(name, value, *self.between)
+        if self.choices and value not in self.choices:
+            raise InputError(f"The {name} must be one of {', '.join(self.choices)}, not {value!r}.")
+
+
+def option(*args: Any, **kwargs: Any) -> Any:
+    described = Option(*args, **kwargs)
+    return field(default=described.default, metadata={"option": described})
+
+
+@dataclass(frozen=True)
+class Options:
+    """A group of options, checked when it is made."""
+
+    def __post_init__(self) -> None:
+        for name, described in self.described().items():
+            if (value := getattr(self, name)) is not described.default:
+                described.check(name, value)
+
+    @classmethod
+    def described(cls) -> dict[str, Option]:
+        return {each.name: each.metadata["option"] for each in fields(cls)}
+
+    @classmethod
+    def among(cls, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `given` that belong to this group, and are not None."""
+        return {name: given[name] for name in cls.described() if given.get(name) is not None}
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**cls.among(given))
+
+
+@dataclass(frozen=True)
+class CameraOptions(Options):
+    frames: int = option(60, "the length of the clip", int, (1, MAX_FRAMES))
+    size: Any = option(STANDARD_SIDE, "the longer side, or WIDTHxHEIGHT", metavar="SIZE")
+    view: str | None = option(None, "one frame, from the camera of the capture's photo with this name", metavar="PHOTO")
+    path: Any = option(None, "cameras of your own: a transforms.json, or a path from nerfstudio", metavar="FILE")
+
+
+@dataclass(frozen=True)
+class PaintOptions(Options):
+    strength: float = option(1.0, "how far to go from the plain render to the style", float, (0, 1))
+    refine: bool = option(False, "spend longer: real brush strokes from a picture, the thing itself from a text", bool)
+    keep_colours: bool = option(False, "the style's strokes, in the scene's colours", bool)
+    stroke_size: float = option(1.0, "how broad the strokes are", float, (0.5, 3))
+
+
+@dataclass(frozen=True)
+class FitOptions(Options):
+    quality: Quality = option("standard", "how long to work", choices=tuple(EFFORTS))
+    megabytes: float | None = option(None, "the largest size of the file, if not the quality's own", float, (4, 1000))
+    hold_out: bool = option(False, "never train on the photos that are scored, as for published figures", bool)
+    window: int | None = option(None, "select by the paper's windows of this many pixels", int, (16, STANDARD_SIDE))

@@ -50,7 +50,9 @@ def export(args: Namespace) -> None:
 def fit(args: Namespace) -> None:
     output = Path(args.output or _unused(Path(os.path.abspath(args.capture)).stem, ".safetensors"))
     _check_suffix(output, ".safetensors")
-    print(_model(args).fit(args.capture, output, quality=args.quality, megabytes=args.megabytes))
+    print(
+        _model(args).fit(args.capture, output, quality=args.quality, megabytes=args.megabytes, hold_out=args.hold_out)
+    )
 
 
 def app(args: Namespace) -> None:

@@ -91,6 +91,7 @@ def make_parser() -> Parser:
     add("capture", help="a folder, a zip or a video")
     add("-o", "--output", metavar="FILE", help="a .safetensors (default: named after the capture)")
     add("--quality", choices=list(EFFORTS), default="standard", help="how long to work (default: standard)")
+    add("--hold-out", action="store_true", help="never train on the photos that are scored")
     add("--megabytes", type=float, metavar="N", help="the largest size of the file (default: set by the quality)")
 
     add = command("app", "open the web app").add_argument

@@ -10,11 +10,11 @@ from PIL import Image
 
 from ..camera import STANDARD_SIDE
 from ..encoders import download
-from ..errors import InputError, check_range
+from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field, View
 from ..io.files import check_writable, replacing
-from ..options import EFFORTS, Effort, Quality
+from ..options import EFFORTS, Effort, FitOptions
 from ..scene.features import FeatureVolume
 from ..scene.file import Scene
 from ..scene.orbit import spread_out
@@ -33,16 +33,11 @@ STATE = "field.safetensors"
 VOLUME_VIEWS = 8
 
 
-def fit(
-    painter: Painter, source: Path, output: Path, quality: Quality, megabytes: float | None, window: int | None
-) -> Report:
+def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Report:
     """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
-    if quality not in EFFORTS:
-        raise InputError(f"The quality must be one of {', '.join(EFFORTS)}, not {quality!r}.")
-    effort = EFFORTS[quality] if megabytes is None else replace(EFFORTS[quality], megabytes=megabytes)
-    check_range("megabytes", effort.megabytes, 4, 1000)
-    check_range("window", window or 32, 16, STANDARD_SIDE)
-    extract = window_features(window) if window else patch_features
+    effort = EFFORTS[options.quality]
+    effort = replace(effort, megabytes=options.megabytes or effort.megabytes)
+    extract = window_features(options.window) if options.window else patch_features
     check_writable(output)
     if output.exists() and output.samefile(source if source.exists() else output.parent):
         raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")

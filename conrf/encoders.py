@@ -10,7 +10,7 @@ import torch
 import torch.nn.functional as F
 from huggingface_hub import hf_hub_download, try_to_load_from_cache
 from safetensors import SafetensorError, safe_open
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 from torch import Tensor
 
 from .device import fast_dtype
@@ -115,8 +115,8 @@ class Clip:
         return tokens
 
     @cached_property
-    def _tokenizer(self) -> CompiledTokenizer:
-        return Tokenizer.from_file(str(download(self.repo, "tokenizer.json"))).compile()
+    def _tokenizer(self) -> Tokenizer:
+        return Tokenizer.from_file(str(download(self.repo, "tokenizer.json")))
 
     @cached_property
     def _text_weights(self) -> Weights:

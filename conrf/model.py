@@ -150,7 +150,7 @@ class ConRF:
         path = self.repository.scene_file(scene)
         status = os.stat(path)
         name = path.resolve(), status.st_size, status.st_mtime_ns
-        opened = self.cache.get(name, lambda: Scene.load(path, self.device))
+        opened = self.cache.get(name, lambda: Scene.load(path))
         if opened.basis_id != self.painter.basis_id:
             raise InputError(
                 f"{path} was fitted with other style weights (feature basis {opened.basis_id}, not "

@@ -4,12 +4,10 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from test_kernel import LESSON, setting
 from torch.overrides import TorchFunctionMode
 from torch.utils._pytree import tree_leaves
 
 from conrf import ConRF
-from conrf.field import kernel, radiance, twin
 from conrf.fit.report import psnr
 from conrf.scene.selection.build import build_selection
 from conrf.scene.selection.windows import patch_features
@@ -58,19 +56,7 @@ def test_the_pretend_gpu_catches_mistakes():
                 mistake()
 
 
-def test_the_twin_keeps_to_its_device():
-    grid, space, rays, rng = setting("unbounded", 0)
-    with PretendGpu():
-        tracer = twin.Tracer(grid, space.contracted, GPU)
-        tracer.start_learning()
-        tracer.backpropagate(rays, rng.random(len(rays), np.float32), rng.random((len(rays), 6), np.float32), LESSON)
-        tracer.descend(LESSON)
-        assert (tracer.result()[0].table != grid.table).any()
-        assert np.isfinite(tracer.trace(rays)).all()
-
-
 def test_styles_selection_refinement_and_export_keep_to_their_device(model, monkeypatch, tmp_path):
-    monkeypatch.setattr(radiance, "make_tracer", lambda grid, space, _: kernel.Tracer(grid, space.contracted))
     monkeypatch.setitem(refining.VISITS, "single", 1)
     picture = Image.radial_gradient("L").convert("RGB")
     view = next(iter(model.open("flower").viewpoints))

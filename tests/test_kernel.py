@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+import twin
 from captures import look_at
 
 from conrf.camera import Camera
-from conrf.field import codec, kernel, twin
+from conrf.field import codec, kernel
 from conrf.field.grid import CHANNELS, MAX_SKIP, SHADER_ROWS, Grid, Lesson, dilate
 from conrf.field.space import DIRECTION, ORIGIN, Space
 
@@ -32,7 +33,7 @@ def setting(kind, seed):
 
 
 def tracers(grid, space):
-    return kernel.Tracer(grid, space.contracted), twin.Tracer(grid, space.contracted, torch.device("cpu"))
+    return kernel.Tracer(grid, space.contracted), twin.Tracer(grid, space.contracted)
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -6,7 +6,6 @@ from dataclasses import replace
 import captures
 import numpy as np
 import pytest
-import torch
 from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
@@ -20,7 +19,6 @@ from conrf.options import Effort
 from conrf.progress import listening
 
 EFFORT = Effort(side=64, rays=2.5e5, detail=1, megabytes=4)
-CPU = torch.device("cpu")
 
 
 def read(folder, side=64):
@@ -31,7 +29,7 @@ def read(folder, side=64):
 def fitted(folder):
     """The reconstruction, and its held-out PSNR."""
     data = read(folder)
-    result = reconstruct(data, EFFORT, folder / "state", CPU)
+    result = reconstruct(data, EFFORT, folder / "state")
     views = [(name, result.viewpoints[name]) for name in data.held_out]
     return result, np.mean([psnr(data.photo(name), result.field.picture(v.camera, v.exposure)) for name, v in views])
 
@@ -113,7 +111,7 @@ def test_an_orbit_with_a_background_has_no_floaters(tmp_path):
     pictures, seen = zip(*(ball_on_floor(camera) for camera in cameras), strict=True)
     with open_capture(captures.write_colmap(tmp_path, cameras, [p[..., :3] for p in pictures]), tmp_path) as capture:
         photos = [photo.seeing(points[::23]) for photo, points in zip(capture.photos, seen, strict=True)]
-    result = reconstruct(Dataset.read(replace(capture, photos=photos), 64), EFFORT, tmp_path / "state", CPU)
+    result = reconstruct(Dataset.read(replace(capture, photos=photos), 64), EFFORT, tmp_path / "state")
     assert result.field.space.kind == "unbounded"
     for camera in result.orbit.cameras(5):
         assert min(np.linalg.norm(camera.position - known.position) for known in cameras) < 0.6

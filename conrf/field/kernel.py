@@ -1,4 +1,4 @@
-"""Volume rendering (Eq. 1-2), its gradient and the optimizer, fused for the CPU. `twin.py` is the plain version."""
+"""Volume rendering (Eq. 1-2), its gradient and the optimizer, fused for the CPU. `tests/twin.py` says it plainly."""
 
 from typing import Any
 

@@ -5,13 +5,10 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..camera import Camera
-from . import kernel as cpu
-from . import twin
 from .grid import Grid
-from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY
+from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY, Tracer
 from .simd import in_parallel, inline, kernel
 from .space import Space, cube_point, unit_point
 
@@ -19,10 +16,6 @@ f = np.float32
 STRIDE = 4  # pixels between the rays that outline a surface
 SMOOTH = 13.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
 BAND = 1 << 19  # rays traced together
-
-
-def make_tracer(grid: Grid, space: Space, device: torch.device) -> cpu.Tracer | twin.Tracer:
-    return cpu.Tracer(grid, space.contracted) if device.type == "cpu" else twin.Tracer(grid, space.contracted, device)
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,11 +35,10 @@ class Field:
     pixels: (
         np.ndarray
     )  # [3]: the cube's half sides in pixels of a 504-pixel view. A "place" is a cube point times this.
-    device: torch.device
 
     @cached_property
-    def tracer(self) -> cpu.Tracer | twin.Tracer:
-        return make_tracer(self.grid, self.space, self.device)
+    def tracer(self) -> Tracer:
+        return Tracer(self.grid, self.space.contracted)
 
     @property
     def isolated(self) -> bool:

@@ -73,7 +73,7 @@ def _warm_up(painter: Painter) -> None:
 
 
 def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, work: Path, output: Path) -> Scene:
-    fitted = reconstruct(data, effort, work / STATE, painter.device)
+    fitted = reconstruct(data, effort, work / STATE)
     volumes = _volumes(painter, fitted.field, data, extract)
     scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, *volumes, painter.basis_id)
     others = sum(array.nbytes for volume in volumes for array in volume.encode()[0].values())
@@ -81,13 +81,14 @@ def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, wo
     scene.save(
         output, codec.encode(fitted.field.grid, fitted.sensitivity, int(effort.megabytes * 1e6) - others - header)
     )
-    return Scene.load(output, painter.device)
+    return Scene.load(output)
 
 
 def _volumes(
     painter: Painter, field: Field, data: Dataset, extract: Extractor
 ) -> tuple[FeatureVolume, SelectionVolume]:
     photos, views = sample_views(field, data)
+    photos = [photo.to(painter.device) for photo in photos]
     features, places = [], []
     for photo, view in zip(photos, views, strict=True):
         solid = torch.from_numpy(view.opacity[2::4, 2::4] >= min(0.2, view.opacity[2::4, 2::4].max()))
@@ -105,6 +106,6 @@ def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[
         camera = data.cameras[data.training[index]]
         size = [max(round(side / 8), 2) * 8 for side in camera.shape_at(STANDARD_SIDE)]
         photo = Image.fromarray(data.photo(data.training[index])).resize((size[0], size[1]), Image.Resampling.LANCZOS)
-        photos.append(to_tensor(photo)[0].to(field.device))
+        photos.append(to_tensor(photo)[0])
         views.append(field.view(camera.resized(*size)))
     return photos, views

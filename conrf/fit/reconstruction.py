@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from ..camera import STANDARD_SIDE
 from ..field.grid import Grid
@@ -36,7 +35,7 @@ class Reconstruction:
     sensitivity: np.ndarray  # see `training.sensitivity`
 
 
-def reconstruct(data: Dataset, effort: Effort, state: Path, device: torch.device) -> Reconstruction:
+def reconstruct(data: Dataset, effort: Effort, state: Path) -> Reconstruction:
     """Each round is saved in the file `state`, and a later call with the same photos and effort goes on from there."""
     cameras = [data.cameras[name] for name in data.training]
     points = [data.photos[name].points for name in data.training]
@@ -56,16 +55,14 @@ def reconstruct(data: Dataset, effort: Effort, state: Path, device: torch.device
                 grid.table[:] = arrays["table"]
     state.parent.mkdir(exist_ok=True)
     for this in rounds[done:]:
-        grid = run_round(grid, exposures, pixels, this, device)
+        grid = run_round(grid, exposures, pixels, this)
         arrays = {"table": grid.table, "occupied": grid.occupied, "exposures": exposures}
         write_tensors(
             state, STATE_KIND, STATE_VERSION, arrays, {"stamp": stamp, "done": this.number, "step": grid.step}
         )
 
-    field = Field(layout.space, grid, (layout.pixels * scale / 2).astype(np.float32), device)
-    return Reconstruction(
-        field, layout.orbit, _viewpoints(data, exposures), sensitivity(grid, exposures, pixels, device)
-    )
+    field = Field(layout.space, grid, (layout.pixels * scale / 2).astype(np.float32))
+    return Reconstruction(field, layout.orbit, _viewpoints(data, exposures), sensitivity(grid, exposures, pixels))
 
 
 def _rounds(layout: Layout, effort: Effort, scale: float, data: Dataset) -> list[Round]:

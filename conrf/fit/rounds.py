@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
 
 from ..field.grid import Grid, Lesson, Shape, dilate
-from ..field.radiance import make_tracer
+from ..field.kernel import Tracer
 from ..field.space import Space
 from ..progress import track
 from .rays import Pixels
@@ -55,12 +54,12 @@ def first_grid(space: Space, shape: Shape) -> Grid:
     return Grid.random(shape, _step(space, shape), np.random.default_rng(0))
 
 
-def run_round(grid: Grid, exposures: np.ndarray, pixels: Pixels, this: Round, device: torch.device) -> Grid:
+def run_round(grid: Grid, exposures: np.ndarray, pixels: Pixels, this: Round) -> Grid:
     """The grid after one round. `exposures` [photos, 3], each photo's gain on the field's colours, change in place."""
     space, rng = pixels.space, np.random.default_rng(this.number)
     grid = grid.resampled(this.shape, _step(space, this.shape))
     grid = replace(grid, occupied=_regrid(grid.occupied, _cells(this.shape)))
-    tracer = make_tracer(grid, space, device)
+    tracer = Tracer(grid, space.contracted)
     tracer.start_learning()
     phases = rng.random(this.batch)
     first, metering = LESSONS[space.kind], this.number <= METERING_ROUNDS and space.kind != "object"
@@ -84,14 +83,14 @@ def run_round(grid: Grid, exposures: np.ndarray, pixels: Pixels, this: Round, de
     return replace(grid, occupied=dilate(peaks > MIN_PEAK))
 
 
-def sensitivity(grid: Grid, exposures: np.ndarray, pixels: Pixels, device: torch.device) -> np.ndarray:
+def sensitivity(grid: Grid, exposures: np.ndarray, pixels: Pixels) -> np.ndarray:
     """[3, CHANNELS]: how much an error in each channel of each plane harms the pictures (its Fisher information)."""
-    tracer, rng = make_tracer(grid, pixels.space, device), np.random.default_rng(0)
+    tracer, rng = Tracer(grid, pixels.space.contracted), np.random.default_rng(0)
     tracer.start_learning()
     for _ in range(8):
         rays, targets, _ = pixels.draw(rng.random(8192), exposures)
         tracer.backpropagate(rays, rng.random(len(rays), np.float32), targets, LESSONS[pixels.space.kind])
-    gradient = replace(grid, table=torch.as_tensor(tracer.gradient).cpu().numpy())
+    gradient = replace(grid, table=tracer.gradient)
     return np.stack([np.square(plane).mean((0, 1)) for plane in gradient.planes])
 
 

@@ -28,7 +28,7 @@ class Keys:
     projections: np.ndarray  # [K, 3, 4] from unit space to pixels
 
     @classmethod
-    def render(cls, field: Field, path: Sequence[Camera]) -> "Keys":
+    def render(cls, field: Field, path: Sequence[Camera], device: torch.device) -> "Keys":
         """The keys that cover a path."""
         cameras = _choose(path, field.isolated)
         views = [field.view(camera) for camera in track(cameras, "Rendering key views")]
@@ -49,7 +49,7 @@ class Keys:
             claims = np.array(NEARBY_CLAIMS[: len(cameras)], np.float32)[:, None, None]
         surface = np.concatenate([places, (claims * opacity**2)[..., None]], -1)
         pictures = torch.from_numpy(plain).permute(0, 3, 1, 2)
-        return cls(cameras, pictures.to(field.device), cover.to(field.device), surface, points, projections)
+        return cls(cameras, pictures.to(device), cover.to(device), surface, points, projections)
 
     @property
     def size(self) -> tuple[int, int]:

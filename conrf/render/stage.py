@@ -52,7 +52,7 @@ class Stage:
 
     @cached_property
     def keys(self) -> Keys:
-        return self._kept("keys", lambda: Keys.render(self.scene.field, self.shot.path))
+        return self._kept("keys", lambda: Keys.render(self.scene.field, self.shot.path, self.painter.device))
 
     def taps(self, camera: Camera) -> np.ndarray:
         return self._kept(("taps", camera.key), lambda: find_taps(self.scene.field, self.keys, camera), self._fits)

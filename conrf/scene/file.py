@@ -6,7 +6,6 @@ from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-import torch
 
 from ..camera import Camera
 from ..errors import InputError
@@ -73,7 +72,7 @@ class Scene:
         write_tensors(path, "scene", FORMAT_VERSION, arrays, details)
 
     @classmethod
-    def load(cls, path: PathLike, device: torch.device) -> "Scene":
+    def load(cls, path: PathLike) -> "Scene":
         with read_tensors(path, "scene", FORMAT_VERSION) as (arrays, details):
 
             def part(name: str) -> Part:
@@ -81,9 +80,7 @@ class Scene:
                 return own, details[name]
 
             space = Space(**_with_arrays(details["space"], "to_unit"))
-            field = Field(
-                space, codec.decode(*part("grid")), np.array(details["pixels"], np.float32).reshape(3), device
-            )
+            field = Field(space, codec.decode(*part("grid")), np.array(details["pixels"], np.float32).reshape(3))
             path_details = _with_arrays(details["orbit"], "positions", "target", "up")
             orbit = Orbit(_camera(path_details.pop("lens")), **path_details)
             viewpoints = {

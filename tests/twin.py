@@ -1,10 +1,10 @@
-"""`kernel.py` in plain torch: the reference for its values and gradients, and what runs on a GPU."""
+"""`conrf/field/kernel.py` in plain torch: the reference for its values and gradients."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from .grid import (
+from conrf.field.grid import (
     AXES,
     CHANNELS,
     DENSITY_CHANNELS,
@@ -18,7 +18,7 @@ from .grid import (
     Lesson,
     row_starts,
 )
-from .space import CORE, DIRECTION, END, FAR, ORIGIN, START, VIEW
+from conrf.field.space import CORE, DIRECTION, END, FAR, ORIGIN, START, VIEW
 
 CHUNK = 16384  # rays traced together
 
@@ -29,18 +29,15 @@ def ray_weights(thickness: Tensor) -> Tensor:
 
 
 class Tracer:
-    def __init__(self, grid: Grid, contracted: bool, device: torch.device) -> None:
-        self.grid, self.contracted, self.device = grid, contracted, device
-        self._table, self._occupied = (
-            torch.tensor(grid.table, device=device),
-            torch.tensor(grid.occupied, device=device),
-        )
+    def __init__(self, grid: Grid, contracted: bool) -> None:
+        self.grid, self.contracted = grid, contracted
+        self._table, self._occupied = torch.tensor(grid.table), torch.tensor(grid.occupied)
         self._starts = row_starts(grid.shape)
 
     @torch.no_grad()
     def trace(self, rays: np.ndarray, shade: bool = True, haste: float = 1) -> np.ndarray:
         traced = []
-        for part in self._tensor(rays).split(CHUNK):
+        for part in torch.from_numpy(rays).split(CHUNK):
             colour, s, weights, _ = self._render(part, torch.full_like(part[:, 0], 0.5), self.grid.step * haste)
             opacity, moment = weights.sum(1), (weights * s).sum(1)
             mean = torch.where(opacity > 0, moment / opacity, part[:, END])
@@ -50,17 +47,17 @@ class Tracer:
             whole = torch.stack([mean, mean, torch.ones_like(mean)], 1)
             layers = torch.where(((mass > 0.01 * opacity) & (mass < 0.99 * opacity))[:, None], split, whole)
             traced.append(torch.cat([colour * shade, opacity[:, None], layers], 1))
-        return torch.cat(traced).cpu().numpy()
+        return torch.cat(traced).numpy()
 
     def start_learning(self) -> None:
         self.gradient, self._squares = torch.zeros_like(self._table), torch.zeros_like(self._table)
-        self._peaks = torch.zeros(self._occupied.numel(), device=self.device)
+        self._peaks = torch.zeros(self._occupied.numel())
 
     @torch.enable_grad()
     def backpropagate(self, rays: np.ndarray, jitter: np.ndarray, targets: np.ndarray, lesson: Lesson) -> np.ndarray:
         self._table.requires_grad_()
-        colour, s, weights, cells = self._render(self._tensor(rays), self._tensor(jitter), self.grid.step)
-        wanted, opacity = self._tensor(targets), weights.sum(1)
+        colour, s, weights, cells = self._render(torch.from_numpy(rays), torch.from_numpy(jitter), self.grid.step)
+        wanted, opacity = torch.from_numpy(targets), weights.sum(1)
         colour = colour + 1 - opacity[:, None]
         spread = (weights * (s * weights.cumsum(1) - (weights * s).cumsum(1))).sum()
         squares = (colour - wanted[:, :3]).square().sum() + lesson.opacity * (opacity - wanted[:, 3]).square().sum()
@@ -69,7 +66,7 @@ class Tracer:
         self.gradient += torch.autograd.grad(loss, self._table)[0]
         self._table.requires_grad_(False)
         self._peaks.scatter_reduce_(0, cells[weights > 0], weights.detach()[weights > 0], "amax")
-        return colour.detach().cpu().numpy()
+        return colour.detach().numpy()
 
     def descend(self, lesson: Lesson) -> None:
         table, slope, touched = self._table, self.gradient, self.gradient.any(1, keepdim=True)
@@ -96,15 +93,12 @@ class Tracer:
 
     def result(self) -> tuple[Grid, np.ndarray]:
         grid = Grid.empty(self.grid.shape, self.grid.occupied, self.grid.step)
-        grid.table[:] = self._table.cpu().numpy()
-        return grid, self._peaks.view_as(self._occupied).cpu().numpy()
-
-    def _tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        grid.table[:] = self._table.numpy()
+        return grid, self._peaks.view_as(self._occupied).numpy()
 
     def _render(self, rays: Tensor, jitter: Tensor, step: float) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """Premultiplied colours [R, 3], and the s, weight and cell [R, S] of every sample."""
-        s = (torch.arange(-int(1.8 / step), int(1.8 / step), device=self.device) + jitter[:, None]) * step
+        s = (torch.arange(-int(1.8 / step), int(1.8 / step)) + jitter[:, None]) * step
         points = self._cube_points(rays, s)
         sides = points.new_tensor(self._occupied.shape)
         x, y, z = ((points + 1) * (sides / 2)).clamp(min=0).minimum(sides - 1).long().unbind(-1)

@@ -9,7 +9,6 @@ import torch
 from PIL import Image
 
 from ..camera import STANDARD_SIDE
-from ..encoders import download
 from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field, View
@@ -18,10 +17,6 @@ from ..options import EFFORTS, Effort, FitOptions
 from ..scene.features import FeatureVolume
 from ..scene.file import Scene
 from ..scene.orbit import spread_out
-from ..scene.selection import dino
-from ..scene.selection.build import build_selection
-from ..scene.selection.volume import SelectionVolume
-from ..scene.selection.windows import Extractor, patch_features, window_features
 from ..style import Painter
 from ..style.pixels import to_tensor
 from .capture import open_capture, triangulate
@@ -37,7 +32,6 @@ def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Re
     """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
     effort = EFFORTS[options.quality]
     effort = replace(effort, megabytes=options.megabytes or effort.megabytes)
-    extract = window_features(options.window) if options.window else patch_features
     check_writable(output)
     if output.exists() and output.samefile(source if source.exists() else output.parent):
         raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")
@@ -48,7 +42,7 @@ def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Re
             if not data.isolated:
                 data = data.posed_as(triangulate(capture, work))
             _warm_up(painter)
-            scene = _fit(painter, data, effort, extract, work, output)
+            scene = _fit(painter, data, effort, options.window, work, output)
             scores = held_out_scores(scene, data)
     except InputError:
         if not (work / STATE).exists():
@@ -66,17 +60,15 @@ def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Re
 
 
 def _warm_up(painter: Painter) -> None:
-    """Fetch the models that the volumes need, so that a missing one stops the fit before it starts."""
+    """Fetch the model that the features need, so that its absence stops the fit before it starts."""
     painter.encode(torch.ones(1, 3, 32, 32, device=painter.device))
-    painter.clip.embed_texts(["a"])
-    download(dino.REPO, "model.safetensors")
 
 
-def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, work: Path, output: Path) -> Scene:
+def _fit(painter: Painter, data: Dataset, effort: Effort, window: int | None, work: Path, output: Path) -> Scene:
     fitted = reconstruct(data, effort, work / STATE)
-    volumes = _volumes(painter, fitted.field, data, extract)
-    scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, *volumes, painter.basis_id)
-    others = sum(array.nbytes for volume in volumes for array in volume.encode()[0].values())
+    features = _features(painter, fitted.field, data)
+    scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, features, painter.basis_id, window)
+    others = sum(array.nbytes for array in features.encode()[0].values())
     header = 40_000 + 700 * len(fitted.viewpoints)
     scene.save(
         output, codec.encode(fitted.field.grid, fitted.sensitivity, int(effort.megabytes * 1e6) - others - header)
@@ -84,9 +76,7 @@ def _fit(painter: Painter, data: Dataset, effort: Effort, extract: Extractor, wo
     return Scene.load(output)
 
 
-def _volumes(
-    painter: Painter, field: Field, data: Dataset, extract: Extractor
-) -> tuple[FeatureVolume, SelectionVolume]:
+def _features(painter: Painter, field: Field, data: Dataset) -> FeatureVolume:
     photos, views = sample_views(field, data)
     photos = [photo.to(painter.device) for photo in photos]
     features, places = [], []
@@ -94,9 +84,7 @@ def _volumes(
         solid = torch.from_numpy(view.opacity[2::4, 2::4] >= min(0.2, view.opacity[2::4, 2::4].max()))
         features.append(painter.encode(photo[None])[0].permute(1, 2, 0).cpu()[solid])
         places.append(torch.from_numpy(view.places[2::4, 2::4])[solid])
-    return FeatureVolume.average(torch.cat(places), torch.cat(features)), build_selection(
-        painter.clip, photos, views, extract
-    )
+    return FeatureVolume.average(torch.cat(places), torch.cat(features))
 
 
 def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[View]]:

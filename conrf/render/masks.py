@@ -14,7 +14,9 @@ from ..encoders import Clip
 from ..errors import Notice
 from ..field.radiance import View
 from ..scene.file import Scene
+from ..scene.selection.build import build_selection
 from ..scene.selection.value import Selection
+from ..scene.selection.windows import patch_features
 
 Keep = Callable[[Hashable, Callable[[], Any]], Any]  # the scene's cache: a name, and how to make what is missing
 
@@ -23,7 +25,9 @@ def key_masks(
     scene: Scene, cameras: Sequence[Camera], views: Sequence[View], selection: Selection, clip: Clip, keep: Keep
 ) -> Tensor:
     """[K, 1, H, W] in 0..1, on the CPU, for the key `views` that `cameras` see."""
-    volume, opacity = scene.selection, torch.from_numpy(np.stack([view.opacity for view in views]))[:, None]
+    photos = [torch.from_numpy(view.picture).permute(2, 0, 1).to(clip.device) for view in views]
+    volume = scene.selection or keep("volume", lambda: build_selection(clip, photos, views, patch_features))
+    opacity = torch.from_numpy(np.stack([view.opacity for view in views]))[:, None]
     chosen = keep(selection, lambda: volume.select(clip, selection.text, selection.exclude, selection.threshold))
     if not chosen.any():
         warnings.warn(f'Nothing in this scene looks like "{selection.text}".', Notice, stacklevel=2)

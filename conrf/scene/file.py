@@ -1,5 +1,6 @@
 """A fitted scene, and its file."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
 from pathlib import PurePosixPath
@@ -17,7 +18,7 @@ from .features import FeatureVolume
 from .orbit import Orbit
 from .selection.volume import SelectionVolume
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 Part = tuple[dict[str, np.ndarray], dict[str, Any]]  # of a file: arrays, and JSON-able details
 
 
@@ -36,12 +37,14 @@ class Scene:
     orbit: Orbit
     viewpoints: dict[str, Viewpoint]  # by the photo's path inside the capture
     features: FeatureVolume
-    selection: SelectionVolume
     basis_id: str  # of the feature basis that `features` is in
+    window: int | None = None  # regions are named by the paper's windows of this many pixels, if not by patch tokens
+    id: str = ""  # a hash of the stored field; a scene that is not from a file has none
+    selection: SelectionVolume | None = None
 
     @property
     def nbytes(self) -> int:
-        return self.field.grid.table.nbytes + 2 * self.field.grid.occupied.nbytes + self.selection.nbytes
+        return self.field.grid.table.nbytes + 2 * self.field.grid.occupied.nbytes
 
     def viewpoint(self, name: str) -> Viewpoint:
         """By a photo's file name, or by its path inside the capture."""
@@ -60,7 +63,7 @@ class Scene:
 
     def save(self, path: PathLike, grid: Part) -> None:
         """`grid` is the field's grid as `codec.encode` gave it: encoding loses detail, so it is done only once."""
-        parts = {"grid": grid, "features": self.features.encode(), "selection": self.selection.encode()}
+        parts = {"grid": grid, "features": self.features.encode()}
         arrays = {f"{part}.{name}": array for part, (own, _) in parts.items() for name, array in own.items()}
         details = {part: own for part, (_, own) in parts.items()} | {
             "space": asdict(self.field.space),
@@ -68,6 +71,7 @@ class Scene:
             "orbit": asdict(self.orbit),
             "viewpoints": {name: asdict(viewpoint) for name, viewpoint in self.viewpoints.items()},
             "basis": self.basis_id,
+            "window": self.window,
         }
         write_tensors(path, "scene", FORMAT_VERSION, arrays, details)
 
@@ -87,8 +91,13 @@ class Scene:
                 name: Viewpoint(_camera(stored["camera"]), tuple(stored["exposure"]), stored["held_out"])
                 for name, stored in details["viewpoints"].items()
             }
-            volumes = FeatureVolume.decode(*part("features")), SelectionVolume.decode(*part("selection"))
-            return cls(field, orbit, viewpoints, *volumes, details["basis"])
+            features, name = FeatureVolume.decode(*part("features")), _hash(part("grid")[0])
+            selection = SelectionVolume.decode(*part("selection")) if "selection" in details else None
+            return cls(field, orbit, viewpoints, features, details["basis"], details.get("window"), name, selection)
+
+
+def _hash(arrays: Mapping[str, np.ndarray]) -> str:
+    return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
 def _with_arrays(stored: Mapping[str, Any], *names: str) -> dict[str, Any]:

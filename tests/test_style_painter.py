@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 from conrf.errors import InputError
 from conrf.io.files import write_tensors
 from conrf.progress import listening
-from conrf.style import Painter, Style
+from conrf.style import Content, Painter, Style
 from conrf.style.losses import grams, style_grams, style_loss
 from conrf.style.pixels import luminance, shrink
 from conrf.train.marks import pebbles
@@ -28,7 +28,7 @@ def painter():
 
 @pytest.fixture(scope="module")
 def content(painter):
-    return painter.prepare(painter.encode(PLAIN), PLAIN, torch.ones(2, 1, 96, 128))
+    return Content.of(painter.encode(PLAIN), PLAIN, torch.ones(2, 1, 96, 128))
 
 
 @pytest.fixture(scope="module")
@@ -107,7 +107,7 @@ def test_what_has_no_weight_has_no_effect(painter, oil, side):
     weight[0, :, 20 : 20 + side, 32 : 32 + side] = 1
     results = []
     for background in (0.0, 1.0):
-        content = painter.prepare(painter.encode(PLAIN), PLAIN.where(weight > 0, background), weight)
+        content = Content.of(painter.encode(PLAIN), PLAIN.where(weight > 0, background), weight)
         results.append(painter.refine(painter.paint(content, oil), content, oil, own_view, [0, 1]))
     assert results[0].isfinite().all()
     torch.testing.assert_close(results[0] * weight, results[1] * weight)
@@ -124,11 +124,32 @@ def test_mixes_run_from_one_style_to_the_other(painter, content, oil, pencil):
             oil.mix(pencil, amount)
 
 
-def test_a_saved_style_paints_the_same(painter, content, oil, pencil, tmp_path):
-    style, path = oil.mix(pencil, 0.3), tmp_path / "mine.safetensors"
+def test_mixes_change_smoothly_and_keep_every_part(painter, oil):
+    fog = dataclasses.replace(painter.style_from_text("mist"), strokes=0, own_colours=0.4)
+    before, after = (fog.mix(oil, amount) for amount in (0.4995, 0.5005))
+    torch.testing.assert_close(
+        (before.swatches, before.colours()), (after.swatches, after.colours()), atol=2e-3, rtol=0
+    )
+    mixed = fog.mix(oil, 0.5).mix(fog, 0.5)
+    assert mixed.prompts == (("mist", 0.75),) and (mixed.strokes, mixed.own_colours) == pytest.approx((0.25, 0.3))
+    assert [original is None for original in mixed.originals] == [True, False, True]
+
+
+def test_own_colours_keep_the_scenes_hues(painter, content, pencil):
+    painted = painter.paint(content, dataclasses.replace(pencil, own_colours=1))
+    assert (painted - PLAIN - luminance(painted - PLAIN)).abs().mean() < 0.005
+    assert chroma(painted) == pytest.approx(chroma(PLAIN), rel=0.1) and (painted - PLAIN).abs().mean() > 0.02
+
+
+def test_a_saved_style_paints_the_same(painter, content, oil, tmp_path):
+    style, path = oil.mix(painter.style_from_text("a fresco"), 0.3), tmp_path / "mine.safetensors"
     style.save(path)
-    assert torch.equal(painter.paint(content, Style.load(path)), painter.paint(content, style))
-    for damage in ({"shares": (0.5, 0.1)}, {"swatches": (PLAIN, PLAIN)}):
+    loaded = Style.load(path)
+    assert torch.equal(painter.paint(content, loaded), painter.paint(content, style))
+    assert loaded.fingerprint == style.fingerprint != dataclasses.replace(style, strokes=0.1).fingerprint
+    assert loaded.prompts == style.prompts and loaded.originals[1] is None
+    assert (loaded.originals[0].float() - oil.originals[0]).abs().mean() < 3
+    for damage in ({"shares": (0.5, 0.1)}, {"swatches": (PLAIN, PLAIN)}, {"strokes": float("nan")}):
         dataclasses.replace(style, **damage).save(path)
         with pytest.raises(InputError, match=r"mine\.safetensors is damaged"):
             Style.load(path)
@@ -138,7 +159,7 @@ def test_bad_requests_are_refused(painter, content, oil):
     foreign = dataclasses.replace(oil, basis_id="other")
     for call, message in [
         (lambda: painter.paint(content, foreign), "other weights"),
-        (lambda: oil.mix(foreign, 0.5), "different weights"),
+        (lambda: oil.mix(foreign, 0.5), "other weights"),
         (lambda: painter.style_from_text(" \n"), "empty"),
         (lambda: painter.style_from_image(Image.new("RGB", (9, 9)), via="dino"), "dino"),
     ]:

@@ -1,7 +1,7 @@
 """One scene seen along one path: paints its key views and carries them to frames, keeping all that styles share."""
 
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -16,6 +16,7 @@ from ..field.radiance import View
 from ..progress import track
 from ..scene.file import Scene
 from ..style import Content, Painter, Style
+from ..style.hues import in_own_colours
 from ..style.pixels import enlarge, luminance, resize, shrink
 from ..style.refine import refine_keys
 from .carry import KEY_AND_WEIGHT, carry, carry_smoothly, find_taps, to_texture
@@ -85,7 +86,7 @@ class Stage:
         if look.refine:
             painted = self._refined(painted, content, style)
         if look.keep_colours:
-            painted = _in_own_colours(painted, content)
+            painted = in_own_colours(painted, content, replace(style, own_colours=1))
         if painted.shape[-1] < plain.shape[-1]:
             tones = luminance(plain)
             detail = tones - _resized(_resized(tones, painted.shape[-2:]), plain.shape[-2:])
@@ -99,7 +100,7 @@ class Stage:
         features = self.scene.features.render(places).permute(0, 3, 1, 2).to(mask.device)
         plain = _resized(self._plain_keys(max(scale, 1)), size).clamp(0, 1)
         weight = _resized(mask * self.keys.opacity**2, size, "bilinear")
-        return self.painter.prepare(_resized(features, [side // 4 for side in size], "bilinear"), plain, weight)
+        return Content.of(_resized(features, [side // 4 for side in size], "bilinear"), plain, weight)
 
     def _joined(self, painted: Tensor, weight: Tensor) -> Tensor:
         """Keys from different sides differ in their broad colours. Each is drawn to the owners', which hides seams."""
@@ -187,12 +188,3 @@ def _resized(maps: Tensor, size: list[int] | torch.Size, mode: str = "bicubic") 
     if list(maps.shape[-2:]) == list(size):
         return maps
     return F.interpolate(maps, list(size), mode=mode, antialias=size[1] < maps.shape[-1])
-
-
-def _in_own_colours(painted: Tensor, content: Content) -> Tensor:
-    """The painting's light and shade, at the scene's brightness and contrast, with the scene's hues."""
-    tones, weight = torch.stack([luminance(painted), content.tones]), content.weight / content.weight.sum()
-    means = (tones * weight).sum((1, 2, 3, 4))
-    deviations = ((tones - means[:, None, None, None, None]).square() * weight).sum((1, 2, 3, 4)).sqrt()
-    strokes = (tones[0] - means[0]) * (deviations[1] / deviations[0].clamp(min=0.02)) + means[1]
-    return content.plain + strokes - content.tones

@@ -17,6 +17,7 @@ from .content import Content
 from .detail import original_of
 from .finish import finish
 from .gaussian import Gaussian, restyle
+from .hues import in_own_colours
 from .palette import recolour, tidy
 from .pixels import rows, to_tensor
 from .refine import Compose, refine
@@ -79,21 +80,14 @@ class Painter:
         return Style(self.basis_id, Gaussian(mean, root), (swatch,))
 
     @torch.no_grad()
-    def prepare(self, features: Tensor, plain: Tensor, weight: Tensor) -> Content:
-        """K key views of one scene: `features` [K, 64, H/4, W/4], `plain` [K, 3, H, W] and `weight` [K, 1, H, W].
-
-        H and W are multiples of 16. All statistics are taken over all the views, under `weight`.
-        """
-        return Content.of(features, plain, weight)
-
-    @torch.no_grad()
     def paint(self, content: Content, style: Style) -> Tensor:
         """The key views [K, 3, H, W] in `style`. The same input always gives the same pictures."""
-        self._check(style)
+        style.check_basis(self.basis_id)
         colours = style.colours().to(self.device)
         features, strokes, guide = self.draft(content, style, colours)
         decoded = self.weights.decoder(features, strokes, guide, content.tones)
-        return finish(strokes.lerp(decoded, CORRECTION), content, colours)
+        painted = finish(guide.lerp(strokes.lerp(decoded, CORRECTION), style.strokes), content, colours)
+        return in_own_colours(painted, content, style)
 
     @torch.no_grad()
     def draft(self, content: Content, style: Style, colours: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
@@ -107,15 +101,8 @@ class Painter:
         self, start: Tensor, content: Content, style: Style, compose: Compose, schedule: Sequence[int]
     ) -> Tensor:
         """Optimize the key pictures `start` [K, 3, H, W], one step on `compose(keys, k)` for each k in `schedule`."""
-        self._check(style)
+        style.check_basis(self.basis_id)
         return refine(start, content, style, compose, schedule, self.vgg)
-
-    def _check(self, style: Style) -> None:
-        if style.basis_id != self.basis_id:
-            raise InputError(
-                f"This style was made with other weights (feature basis {style.basis_id}, not {self.basis_id}). "
-                "Make it again from its text or image."
-            )
 
 
 def _swatch_of(picture: Image.Image) -> Tensor:

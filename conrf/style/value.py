@@ -1,8 +1,14 @@
 """A style as an immutable value, whether it came from a text, an image or a mix."""
 
-from dataclasses import dataclass
+import hashlib
+import io
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
 
 from ..errors import InputError
@@ -12,44 +18,77 @@ from .gaussian import Gaussian
 from .palette import palette_of, recolour
 from .pixels import draw, pick
 
-VERSION = 1
+VERSION = 2
+EMBEDDING = 512  # CLIP's
 SMALLEST_SWATCH, LARGEST_SWATCH = 64, 1024  # pixels a side
 MOST_SWATCHES = 16  # a mix of more styles keeps the strokes of those with the largest shares
+AMOUNTS = ("strokes", "own_colours", "match")  # the fields that run from 0 to 1
+POOR_MATCH = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Style:
-    """Feature statistics, as in the paper, and swatches: small pictures that supply the colours and the strokes."""
+    """Feature statistics, as in the paper, and swatches: small pictures that supply colours and strokes."""
 
     basis_id: str
     features: Gaussian
     swatches: tuple[Tensor, ...]  # each [1, 3, h, w] in 0..1, on the CPU
     shares: tuple[float, ...] = (1.0,)  # how much of a painting each swatch covers
-    originals: tuple[
-        Tensor | None, ...
-    ] = ()  # of the swatches that have one: uint8 [1, 3, h, w], up to 4 times as large
+    originals: tuple[Tensor | None, ...] = ()  # for each swatch: uint8 [1, 3, h, w], up to 4 times as large, or None
     prompts: tuple[tuple[str, float], ...] = ()  # the texts that it came from, each with its share of the style
     strokes: float = 1.0  # how much of the swatches' strokes is laid over the decoded picture
     own_colours: float = 0.0  # how far the scene keeps its hues
+    match: float = 1.0  # how likely the instant picture is to show what the texts name
+    meaning: Tensor = field(default_factory=lambda: torch.zeros(EMBEDDING))  # centred CLIP embedding, times its share
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "originals", self.originals or (None,) * len(self.swatches))
+
+    @property
+    def needs_refining(self) -> bool:
+        """Whether its text names something that only `refine=True` will draw."""
+        return bool(self.prompts) and self.match < POOR_MATCH
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for styles that paint the same, in any process, and after saving and loading."""
+        digest = hashlib.sha256(repr(self._details()).encode())
+        for array in self._arrays().values():
+            digest.update(np.ascontiguousarray(array))
+        return digest.hexdigest()[:16]
+
+    def check_basis(self, basis_id: str) -> None:
+        if self.basis_id != basis_id:
+            raise InputError(
+                f"This style was made with other weights (feature basis {self.basis_id}, not {basis_id}). "
+                "Make it again from its text or image."
+            )
 
     def mix(self, other: "Style", amount: float) -> "Style":
         """This style at 0, `other` at 1. In between, the strokes of both appear in one blended palette."""
         if not 0 <= amount <= 1:
             raise InputError(f"The amount to mix must be from 0 to 1, not {amount}.")
-        if self.basis_id != other.basis_id:
-            raise InputError("These styles were made with different weights, so they cannot be mixed.")
+        other.check_basis(self.basis_id)
         if amount in (0, 1):
             return other if amount else self
-        shares = [share * (1 - amount) for share in self.shares] + [share * amount for share in other.shares]
-        parts = list(zip(shares, self.swatches + other.swatches, strict=True))
-        palette = torch.stack([share * palette_of(swatch) for share, swatch in parts]).sum(dim=0)
-        parts = sorted(parts, key=lambda part: -part[0])[:MOST_SWATCHES]
-        total = sum(share for share, _ in parts)
+        parts = ((self, 1 - amount), (other, amount))
+        swatches, originals = self.swatches + other.swatches, self.originals + other.originals
+        shares = [share * part for style, part in parts for share in style.shares]
+        palette = torch.stack([share * palette_of(s) for share, s in zip(shares, swatches, strict=True)]).sum(dim=0)
+        kept = sorted(np.argsort(shares, kind="stable")[-MOST_SWATCHES:])
+        prompts: dict[str, float] = defaultdict(float)
+        for style, part in parts:
+            for text, share in style.prompts:
+                prompts[text] += float(share * part)
         return Style(
             self.basis_id,
             self.features.mix(other.features, amount),
-            tuple(recolour(swatch, palette) for _, swatch in parts),
-            tuple(float(share / total) for share, _ in parts),
+            tuple(recolour(swatches[i], palette) for i in kept),
+            tuple(float(shares[i] / sum(shares[j] for j in kept)) for i in kept),
+            tuple(originals[i] for i in kept),
+            tuple(prompts.items()),
+            meaning=self.meaning.lerp(other.meaning, amount),
+            **{name: float(np.interp(amount, (0, 1), (getattr(self, name), getattr(other, name)))) for name in AMOUNTS},
         )
 
     def portions(self, count: int) -> list[tuple[Tensor, int]]:
@@ -60,26 +99,61 @@ class Style:
 
     def colours(self) -> Gaussian:
         """The statistics of the swatches' RGB."""
-        samples = [pick(swatch, draw(torch.ones(swatch.shape[-2:]), count)) for swatch, count in self.portions(8192)]
-        return Gaussian.of(torch.cat(samples))
+        each = [Gaussian.of(pick(swatch, draw(torch.ones(swatch.shape[-2:]), 8192))) for swatch in self.swatches]
+        return Gaussian(*(torch.stack(parts, dim=-1) @ torch.tensor(self.shares) for parts in zip(*each, strict=True)))
 
     def save(self, path: PathLike) -> None:
-        tensors = self.features._asdict() | {f"swatch.{i}": swatch for i, swatch in enumerate(self.swatches)}
-        arrays = {name: tensor.numpy() for name, tensor in tensors.items()}
-        write_tensors(path, "style", VERSION, arrays, {"basis_id": self.basis_id, "shares": self.shares})
+        originals = {f"original.{i}": to_webp(image) for i, image in enumerate(self.originals) if image is not None}
+        write_tensors(path, "style", VERSION, self._arrays() | originals, self._details())
 
     @classmethod
     def load(cls, path: PathLike) -> "Style":
+        """Format 1 has only the statistics, the swatches and their shares. The other fields keep their defaults."""
         with read_tensors(path, "style", VERSION) as (arrays, details):
-            tensors = {name: torch.from_numpy(array).float() for name, array in arrays.items()}
             shares = tuple(map(float, details["shares"]))
-            features = Gaussian(tensors["mean"].view(FEATURES), tensors["root"].view(FEATURES, FEATURES))
+            originals = [arrays.pop(f"original.{i}", None) for i in range(len(shares))]
+            tensors = {name: torch.from_numpy(array).float() for name, array in arrays.items()}
             swatches = tuple(tensors[f"swatch.{i}"] for i in range(len(shares)))
-            if not (0 < len(shares) <= MOST_SWATCHES and min(shares) >= 0 and abs(sum(shares) - 1) < 1e-3):
+            prompts = tuple((str(text), float(share)) for text, share in details.get("prompts", ()))
+            amounts = {name: float(details[name]) for name in AMOUNTS if name in details}
+            if not (0 < len(shares) <= MOST_SWATCHES and abs(sum(shares) - 1) < 1e-3):
                 raise ValueError("its shares do not add up to 1")
+            if not all(0 <= amount <= 1.001 for amount in (*shares, *dict(prompts).values(), *amounts.values())):
+                raise ValueError("an amount is not from 0 to 1")
             if not all(map(_is_swatch, swatches)) or not all(tensor.isfinite().all() for tensor in tensors.values()):
                 raise ValueError("a tensor has the wrong shape or is not finite")
-            return cls(str(details["basis_id"]), features, swatches, shares)
+            return cls(
+                str(details["basis_id"]),
+                Gaussian(tensors["mean"].view(FEATURES), tensors["root"].view(FEATURES, FEATURES)),
+                swatches,
+                shares,
+                tuple(None if data is None else from_webp(data) for data in originals),
+                prompts,
+                meaning=tensors.get("meaning", torch.zeros(EMBEDDING)).view(EMBEDDING),
+                **amounts,
+            )
+
+    def _arrays(self) -> dict[str, np.ndarray]:
+        swatches = {f"swatch.{i}": swatch for i, swatch in enumerate(self.swatches)}
+        return {name: x.numpy() for name, x in (self.features._asdict() | {"meaning": self.meaning} | swatches).items()}
+
+    def _details(self) -> dict[str, object]:
+        amounts = {name: float(getattr(self, name)) for name in AMOUNTS}
+        return {"basis_id": self.basis_id, "shares": self.shares, "prompts": self.prompts, **amounts}
+
+
+def to_webp(image: Tensor) -> np.ndarray:
+    """The bytes of a WebP file of `image`, uint8 [1, 3, h, w]."""
+    stream = io.BytesIO()
+    Image.fromarray(image[0].permute(1, 2, 0).numpy()).save(stream, "WEBP", quality=92)
+    return np.frombuffer(stream.getvalue(), np.uint8)
+
+
+def from_webp(data: np.ndarray) -> Tensor:
+    picture = Image.open(io.BytesIO(data.tobytes()), formats=["WEBP"])
+    if max(picture.size) > 4 * LARGEST_SWATCH:
+        raise ValueError("a picture in it is too large")
+    return torch.from_numpy(np.array(picture.convert("RGB"))).permute(2, 0, 1)[None]
 
 
 def _is_swatch(tensor: Tensor) -> bool:

@@ -6,6 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..style.content import Content
 from ..style.gaussian import Gaussian
 from ..style.losses import content_loss, grams, picture_loss, shape_loss, shimmer_loss, style_grams, style_loss
 from ..style.mapper import Description
@@ -41,7 +42,7 @@ def make_example(painter: Painter, photo: Tensor, swatch: Tensor | None) -> Exam
     plain = plain.to(painter.device)
     features = painter.encode(plain)
     features = enlarge(resize(features + 0.1 * torch.randn_like(features), 1 - 0.5 * blur), features)
-    content = painter.prepare(features, plain, torch.ones_like(plain[:, :1]))
+    content = Content.of(features, plain, torch.ones_like(plain[:, :1]))
     return Example(
         *painter.draft(content, style, style.colours().to(painter.device)),
         content.tones,

@@ -57,7 +57,7 @@ def choose_sources(scores: Tensor, count: int) -> Tensor:
 def paint_picture(painter: Painter, picture: Tensor, style: Style, steps: int = 0) -> Tensor:
     """One `picture` [1, 3, H, W] in `style`, refined for `steps`, on the CPU."""
     picture = picture.to(painter.device)
-    content = painter.prepare(painter.encode(picture), picture, torch.ones_like(picture[:, :1]))
+    content = Content.of(painter.encode(picture), picture, torch.ones_like(picture[:, :1]))
     painted = painter.paint(content, style)
     return (painter.refine(painted, content, style, lambda keys, _: keys, [0] * steps) if steps else painted).cpu()
 

@@ -1,7 +1,8 @@
-"""Every option, with its default, range and help. The API checks by these, and the command and the app are made of them.
+"""Every option, with its default, range and help. The API, the command and the app are all made from these.
 
 Nothing heavy is imported here, so that `conrf --help` is instant.
 """
+# ruff: noqa: RUF009  (`option` returns a dataclass field)
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
@@ -14,6 +15,7 @@ STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of 
 MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096
 
+Move = Literal["orbit", "swing", "push-in"]
 Quality = Literal["draft", "standard", "best"]
 
 

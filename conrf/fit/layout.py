@@ -7,12 +7,10 @@ import numpy as np
 
 from ..camera import Camera
 from ..field.space import CORE, Space
-from ..scene.orbit import STOPS, Orbit, looking, unit
+from ..scene.orbit import Orbit, level_axes, looking, unit
 
 MAX_FORWARD_TURN = np.radians(30)  # of any camera from the mean direction
-MAX_TURN_GAP = np.radians(75)  # between neighbouring cameras, for a full turn
 MAX_SLOPE = np.radians(12)  # of the ground against the cameras' up
-TURN = np.arange(STOPS) * 2 * np.pi / STOPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,8 +49,10 @@ def lay_out(
     ground = _ground(np.concatenate(cloud), poses[:, :, 3], up, 0.01 * distance) if cloud else None
     if ground is not None:
         up, nearest = ground[:3], min(nearest, np.median(poses[:, :, 3] @ ground[:3] + ground[3]))
-    space = Space("unbounded", _box(target, _level_axes(up), half), float(min(nearest, 0.4 * distance)))
-    return Layout(space, _around(poses, lens, target, up), 2 * half * lens.fx / distance, ground)
+    space = Space("unbounded", _box(target, level_axes(up), half), float(min(nearest, 0.4 * distance)))
+    return Layout(
+        space, Orbit(lens, target, level_axes(up)[2], poses[:, :, 3], False), 2 * half * lens.fx / distance, ground
+    )
 
 
 def _ground(points: np.ndarray, eyes: np.ndarray, up: np.ndarray, thickness: float) -> np.ndarray | None:
@@ -102,14 +102,6 @@ def _guessed_depths(poses: np.ndarray) -> tuple[float, float]:
     return 0.6 * distance, 3 * distance
 
 
-def _level_axes(up: np.ndarray) -> np.ndarray:
-    """Rows x, y and up. They follow the world's axes where those are level, since made things often do."""
-    nearest = np.eye(3)[np.abs(up).argmax()] * np.sign(up[np.abs(up).argmax()])
-    up = nearest if nearest @ up > 0.998 else up
-    y = unit(np.cross(up, np.eye(3)[np.abs(up).argmin()]))
-    return np.stack([np.cross(y, up), y, up])
-
-
 def _box(centre: np.ndarray, axes: np.ndarray, half: np.ndarray) -> np.ndarray:
     scaled = axes / half[:, None]
     return np.vstack([np.column_stack([scaled, -scaled @ centre]), [0, 0, 0, 1]])
@@ -129,11 +121,8 @@ def _forward(cameras: Sequence[Camera], lens: Camera, frame: np.ndarray, near: f
     frustum = np.array([[x, 0, -mid_x, 0], [0, y, -mid_y, 0], [0, 0, 1, -2 * near], [0, 0, 1, 0]])
     space = Space("forward", frustum @ _box(centre, axes, np.ones(3)), float(near))
 
-    radii = 0.4 * np.percentile(np.abs(offsets[:, :2]), 90, axis=0)
-    radii *= min(1, 0.0565 * middle / radii.max())
-    spiral = np.stack([radii[0] * np.sin(TURN), -radii[1] * np.cos(TURN), 0.15 * radii.min() * np.sin(2 * TURN)], 1)
     aim = np.median([axes @ c.pose[:, :3] @ c.slopes(np.array([[c.width, c.height]]) / 2)[0] for c in cameras], 0)
-    orbit = Orbit(lens, centre + spiral @ axes, centre + middle * unit(aim) @ axes, -axes[1])
+    orbit = Orbit(lens, centre + middle * unit(aim) @ axes, -axes[1], centre + offsets @ axes, True)
     parallax = np.ptp(offsets[:, :2], axis=0).max() / near
     return Layout(space, orbit, np.append(high - low, parallax) * lens.fx)
 
@@ -142,7 +131,7 @@ def _object(
     cameras: Sequence[Camera], silhouettes: Sequence[np.ndarray], lens: Camera, target: np.ndarray, up: np.ndarray
 ) -> Layout:
     """Bounded by the box of the visual hull."""
-    poses, axes = np.stack([camera.pose for camera in cameras]), _level_axes(up)
+    poses, axes = np.stack([camera.pose for camera in cameras]), level_axes(up)
     distance = np.median(np.linalg.norm(poses[:, :, 3] - target, axis=1))
     ticks = np.linspace(-0.6, 0.6, 96) * distance
     hull = np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3)
@@ -157,24 +146,4 @@ def _object(
     low, high = (hull.min(0), hull.max(0)) if len(hull) else (np.full(3, ticks[0]), np.full(3, ticks[-1]))
     half = (high - low) / 2 + 2 * (ticks[1] - ticks[0])
     space = Space("object", _box(target + (low + high) / 2 @ axes, axes, half), float(0.05 * distance))
-    return Layout(space, _around(poses, lens, target, axes[2]), 2 * half * lens.fx / distance)
-
-
-def _around(poses: np.ndarray, lens: Camera, target: np.ndarray, up: np.ndarray) -> Orbit:
-    """A full turn at the cameras' usual height and distance, or a sweep over the arc that they cover."""
-    axes = _level_axes(up)
-    x, y, z = ((poses[:, :, 3] - target) @ axes.T).T
-    azimuths, elevations, distances = np.arctan2(y, x), np.arctan2(z, np.hypot(x, y)), np.hypot(np.hypot(x, y), z)
-    ordered = np.sort(azimuths)
-    gaps = np.diff(ordered, append=ordered[0] + 2 * np.pi)
-    if gaps.max() < MAX_TURN_GAP:
-        azimuth = TURN - np.pi / 3
-    else:
-        arc = 2 * np.pi - gaps.max()
-        azimuth = ordered[gaps.argmax()] - arc / 2 + 0.25 * arc * np.sin(TURN)
-    nearness = np.exp(4 * np.cos(azimuth[:, None] - azimuths))
-    nearness /= nearness.sum(1, keepdims=True)
-    follow = 1.0 if gaps.max() >= MAX_TURN_GAP else 0.0 if distances.std() < 0.01 * distances.mean() else 0.5
-    elevation, distance = (np.median(v) + follow * (nearness @ v - np.median(v)) for v in (elevations, distances))
-    ring = np.stack([np.cos(azimuth) * np.cos(elevation), np.sin(azimuth) * np.cos(elevation), np.sin(elevation)], 1)
-    return Orbit(lens, target + (ring * distance[:, None]) @ axes, target, axes[2])
+    return Layout(space, Orbit(lens, target, axes[2], poses[:, :, 3], False), 2 * half * lens.fx / distance)

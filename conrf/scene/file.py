@@ -68,7 +68,7 @@ class Scene:
         details = {part: own for part, (_, own) in parts.items()} | {
             "space": asdict(self.field.space),
             "pixels": self.field.pixels,
-            "orbit": asdict(self.orbit),
+            "orbit": {"lens": asdict(self.orbit.lens), "target": self.orbit.target, "up": self.orbit.up},
             "viewpoints": {name: asdict(viewpoint) for name, viewpoint in self.viewpoints.items()},
             "basis": self.basis_id,
             "window": self.window,
@@ -85,12 +85,13 @@ class Scene:
 
             space = Space(**_with_arrays(details["space"], "to_unit"))
             field = Field(space, codec.decode(*part("grid")), np.array(details["pixels"], np.float32).reshape(3))
-            path_details = _with_arrays(details["orbit"], "positions", "target", "up")
-            orbit = Orbit(_camera(path_details.pop("lens")), **path_details)
             viewpoints = {
                 name: Viewpoint(_camera(stored["camera"]), tuple(stored["exposure"]), stored["held_out"])
                 for name, stored in details["viewpoints"].items()
             }
+            aim = _with_arrays(details["orbit"], "target", "up")
+            stands = np.array([viewpoint.camera.position for viewpoint in viewpoints.values()])
+            orbit = Orbit(_camera(aim["lens"]), aim["target"], aim["up"], stands, space.kind == "forward")
             features, name = FeatureVolume.decode(*part("features")), _hash(part("grid")[0])
             selection = SelectionVolume.decode(*part("selection")) if "selection" in details else None
             return cls(field, orbit, viewpoints, features, details["basis"], details.get("window"), name, selection)

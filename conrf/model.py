@@ -12,7 +12,7 @@ from .cache import Cache
 from .camera import OPENGL_AXES, STANDARD_SIDE
 from .device import usable_device
 from .errors import InputError
-from .io.files import PathLike, check_writable
+from .io.files import PathLike, check_output
 from .io.hub import Repository
 from .io.pictures import Picture
 from .options import FitOptions, Quality
@@ -116,7 +116,7 @@ class ConRF:
     ) -> None:
         """Write the stylized scene as a Gaussian-splat PLY."""
         _check_names(options, LookOptions)
-        check_writable(output)
+        check_output(output, [".ply"], [self.repository.scene_file(scene)])
         write_splats(output, *self._prepare(scene, style, RenderOptions(**options)))
 
     def orbit(self, scene: PathLike, frames: int = 60) -> np.ndarray:

@@ -10,7 +10,7 @@ from PIL import Image
 from safetensors.numpy import load_file
 
 from conrf.errors import InputError
-from conrf.io.files import write_tensors
+from conrf.io.tensors import write_tensors
 from conrf.progress import listening
 from conrf.style import Content, Painter, Style
 from conrf.style.losses import grams, style_grams, style_loss

@@ -13,9 +13,9 @@ import numpy as np
 
 from ..errors import InputError, Notice
 from ..highlight import highlight
-from ..io.files import check_writable
+from ..io.files import check_output
 from ..recipe import Recipe
-from ..video import check_output, write_frames
+from ..video import check_frames_output, write_frames
 
 if TYPE_CHECKING:
     from ..model import ConRF
@@ -41,7 +41,7 @@ def mask(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     output = Path(args.output or _unused(f"{Path(args.scene).stem} {_style_label(args)}", ".ply"))
-    _check_suffix(output, ".ply")
+    check_output(output, [".ply"])
     model, look = _model_and_look(args, output)
     model.export(args.scene, output, **look)
     print(output)
@@ -49,7 +49,7 @@ def export(args: Namespace) -> None:
 
 def fit(args: Namespace) -> None:
     output = Path(args.output or _unused(Path(os.path.abspath(args.capture)).stem, ".safetensors"))
-    _check_suffix(output, ".safetensors")
+    check_output(output, [".safetensors"], kind="scene")
     print(
         _model(args).fit(args.capture, output, quality=args.quality, megabytes=args.megabytes, hold_out=args.hold_out)
     )
@@ -107,7 +107,7 @@ def _model_and_look(args: Namespace, output: Path) -> tuple["ConRF", dict[str, A
     if not style and (args.save_style or (args.select is not None and not rest)):
         raise InputError(f"{'--save-style' if args.save_style else '--select'} needs a style. Give --text or --image.")
     if args.save_style:
-        _check_suffix(Path(args.save_style), ".safetensors")
+        check_output(Path(args.save_style), [".safetensors"], kind="style")
     inputs = {os.path.realpath(path) for path in (args.scene, style.image, second.image, rest.image) if path}
     if clash := next((path for path in (output, args.save_style) if path and os.path.realpath(path) in inputs), None):
         raise InputError(f"{clash} is also an input, and would be lost. Give the output another name.")
@@ -129,7 +129,7 @@ def _cameras(args: Namespace) -> dict[str, Any]:
 def _frames_output(args: Namespace, label: str) -> Path:
     suffix = ".png" if args.view is not None or args.frames == 1 else ".mp4"
     output = Path(args.output or _unused(f"{Path(args.scene).stem} {label}", suffix))
-    check_output(output, args.fps)
+    check_frames_output(output, args.fps)
     return output
 
 
@@ -142,12 +142,6 @@ def _unused(words: str, suffix: str) -> Path:
     stem = "-".join(re.findall(r"\w+", words.lower()))[:50].strip("-") or "scene"
     names = (Path(f"{stem}{number}{suffix}") for number in chain([""], (f"-{n}" for n in count(2))))
     return next(name for name in names if not name.exists())
-
-
-def _check_suffix(path: Path, suffix: str) -> None:
-    check_writable(path)
-    if path.suffix.lower() != suffix:
-        raise InputError(f"Cannot write {path}: its name must end in {suffix}.")
 
 
 def _write(output: Path, frames: Iterable[np.ndarray], fps: float) -> None:

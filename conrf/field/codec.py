@@ -1,20 +1,21 @@
 """A grid in a few bits a number. Each channel of each plane is a picture, so JPEG, with a flat table, stores it."""
 
 import io
-import math
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from PIL import Image
+from PIL.JpegImagePlugin import JpegImageFile
 
-from ..io.files import pack, unpack
+from ..io.tensors import checked_count, pack, unpack
 from .grid import CHANNELS, Grid, row_starts
 from .simd import in_parallel, item, kernel, put, thread_count
 
 MAX_ROWS = 6_000_000  # the kernel counts rows and cells in floats, which are exact up to 2**24
 FINEST = 0.003  # of the typical channel's range: finer steps gain nothing
+NUMBERS = ("head", "low", "unit")  # the arrays that hold floats
 ROUNDS = 6  # of the search for the step that fits the budget
 
 
@@ -49,13 +50,16 @@ def encode(grid: Grid, sensitivity: np.ndarray, budget: int) -> tuple[dict[str, 
 
 
 def decode(arrays: Mapping[str, np.ndarray], details: Mapping[str, Any]) -> Grid:
-    x, y, z = details["shape"]  # the kernels trust these, so they are checked here
-    if min(x, y, z) < 2 or row_starts((x, y, z))[-1] > MAX_ROWS or not 1e-4 < details["step"] < 1:
+    checked_count(details["shape"], MAX_ROWS**2)  # the kernels trust these, so they are checked here
+    x, y, z = details["shape"]
+    if min(x, y, z) < 2 or row_starts((x, y, z))[-1] > MAX_ROWS or not 1e-4 < float(details["step"]) < 1:
         raise ValueError(f"a grid cannot have the shape {details['shape']} and the step {details['step']}")
-    if len(details["cells"]) != 3 or not 0 < math.prod(details["cells"]) <= MAX_ROWS:
+    if not checked_count(details["cells"], MAX_ROWS) or len(details["cells"]) != 3:
         raise ValueError(f"a grid cannot have {details['cells']} cells")
+    if arrays["ends"].shape != (3 * CHANNELS,) or not all(np.isfinite(arrays[name]).all() for name in NUMBERS):
+        raise ValueError("the grid lacks channels, or is not finite")
     occupied = unpack(arrays["occupied"], bool, details["cells"])
-    grid = Grid.empty((x, y, z), occupied, details["step"])
+    grid = Grid.empty((x, y, z), occupied, float(details["step"]))
     grid.table[: row_starts(grid.shape)[3]] = arrays["head"]
     files = np.split(arrays["planes"], arrays["ends"][:-1])
     for k, plane in enumerate(grid.planes):
@@ -69,10 +73,20 @@ def _read_plane(files: list[np.ndarray], scale: list[np.ndarray], plane: np.ndar
 
     def read(_: int, channels: slice) -> None:
         for c in range(CHANNELS)[channels]:
-            levels[:, c] = np.asarray(Image.open(io.BytesIO(files[c].tobytes()), formats=["JPEG"]))
+            levels[:, c] = _read_jpeg(files[c], plane.shape[:2])
 
     in_parallel(read, CHANNELS)
     in_parallel(lambda _, rows: _interleave(levels[rows], *scale, plane[rows]), len(plane))
+
+
+def _read_jpeg(file: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    try:
+        picture = JpegImageFile(io.BytesIO(file.tobytes()))
+        if (picture.height, picture.width) != shape:  # found before decoding, whatever size it claims
+            raise ValueError("a channel of the grid has the wrong size")
+        return np.asarray(picture)
+    except (OSError, SyntaxError) as error:
+        raise ValueError(f"a channel of the grid cannot be decoded ({error})") from error
 
 
 def _jpeg(picture: Image.Image, step: float) -> bytes:

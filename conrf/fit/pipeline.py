@@ -12,7 +12,7 @@ from ..camera import STANDARD_SIDE
 from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field, View
-from ..io.files import check_writable, replacing
+from ..io.files import check_output, replacing
 from ..options import EFFORTS, Effort, FitOptions
 from ..scene.features import FeatureVolume
 from ..scene.file import Scene
@@ -32,7 +32,7 @@ def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Re
     """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
     effort = EFFORTS[options.quality]
     effort = replace(effort, megabytes=options.megabytes or effort.megabytes)
-    check_writable(output)
+    check_output(output, kind="scene")
     if output.exists() and output.samefile(source if source.exists() else output.parent):
         raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")
     work = output.with_name(f".{output.name}.resume")

@@ -9,7 +9,7 @@ import numpy as np
 from ..camera import STANDARD_SIDE
 from ..field.grid import Grid
 from ..field.radiance import Field
-from ..io.files import read_tensors, write_tensors
+from ..io.tensors import read_tensors, write_tensors
 from ..options import Effort
 from ..scene.file import Viewpoint
 from ..scene.orbit import Orbit

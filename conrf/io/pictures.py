@@ -1,50 +1,116 @@
-"""The one loader for style images."""
+"""The one loader for pictures: styles, a capture's photos, and masks. What it returns is 8-bit sRGB."""
 
-import contextlib
+import io
 import os
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL.TiffImagePlugin import SAMPLEFORMAT, TiffImageFile
 
 from ..errors import InputError
+from .files import PathLike, protect
 
-Picture = str | os.PathLike[str] | Image.Image
+Picture = PathLike | Image.Image
 MOST_PIXELS = 120_000_000  # above a 108-megapixel phone photo
+# Named formats only: Pillow would hand PostScript, whatever the file is called, to Ghostscript.
+FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"]
+HEIC_SUFFIXES = (".heic", ".heif")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", *HEIC_SUFFIXES)  # of photos
+WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # the scales on which deep grey pictures are stored
+SIGNED = (2,)  # a TIFF's sample format
+OVERSHOOT = 4  # how far the highlights of a float picture may lie above its white
 
-with contextlib.suppress(ImportError):
+with suppress(ImportError):
     from pillow_heif import register_heif_opener
 
     register_heif_opener()
+    FORMATS.append("HEIF")
 
 
 def load_picture(source: Picture) -> Image.Image:
-    """`source` as a viewer shows it: upright 8-bit RGB, with white behind anything transparent."""
-    name = "The picture" if isinstance(source, Image.Image) else os.fspath(source)
+    """`source` as a viewer shows it: upright RGB, with white behind anything transparent."""
+    with opened(source) as image:
+        image = _in_srgb(_eight_bit(ImageOps.exif_transpose(image), image), image)
+    if image.mode == "RGBA":
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image)
+    return image.convert("RGB")
+
+
+def read_pixels(path: PathLike, width: int, height: int) -> np.ndarray:
+    """The stored pixels, with no EXIF rotation, resized, as straight RGBA: uint8 [height, width, 4]."""
+    with opened(path) as image:
+        image.draft(None, (2 * width, 2 * height))  # a JPEG decodes straight to a smaller size
+        resized = _eight_bit(image, image).resize((width, height), Image.Resampling.LANCZOS)
+        return np.array(_in_srgb(resized, image).convert("RGBA"))
+
+
+def quarter_turns(image: Image.Image) -> int:
+    """How many quarter turns anticlockwise stand the stored pixels upright, by their EXIF tag."""
+    if image.format == "TIFF":  # Pillow turns these itself
+        return 0
+    exif = Image.Image.getexif(image)  # a PNG's own method decodes the whole picture first
+    return {8: 1, 3: 2, 6: 3}.get(exif.get(ExifTags.Base.Orientation, 1), 0)
+
+
+@contextmanager
+def opened(source: Picture) -> Iterator[Image.Image]:
+    """The picture, not yet decoded. A failure in the block is reported with its name. No output may replace it."""
+    path = getattr(source, "filename", "") if isinstance(source, Image.Image) else os.fspath(source)
+    name = path or "The picture"
     try:
-        with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
-            if isinstance(source, Image.Image):
-                return _as_shown(source)
-            with Image.open(source) as image:
-                return _as_shown(image)
+        with (
+            warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+            nullcontext(source) if isinstance(source, Image.Image) else Image.open(source, formats=FORMATS) as image,
+        ):
+            if image.format == "EPS":
+                raise Image.UnidentifiedImageError
+            if image.width * image.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
+            if not image.width * image.height:
+                raise ValueError("it has no pixels")
+            protect(path)
+            yield image
+    except InputError:
+        raise
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Scale it down.") from error
-    except UnidentifiedImageError as error:
-        heic = name.lower().endswith((".heic", ".heif"))
-        cure = "For HEIC, install `conrf[heic]`." if heic else "Give a JPEG, PNG, WebP, AVIF, GIF or TIFF."
+    except Image.UnidentifiedImageError as error:
+        cure = "Give a JPEG, PNG, WebP, AVIF, GIF, BMP or TIFF (in colour, of 8 or 16 bits)."
+        if name.lower().endswith(HEIC_SUFFIXES):
+            cure = 'For HEIC, run `pip install "conrf[heic]"`.'
         raise InputError(f"{name} is not a picture that can be read. {cure}") from error
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
-    if image.width * image.height > MOST_PIXELS:
-        raise Image.DecompressionBombError
-    if not image.width * image.height:
-        raise ValueError("it has no pixels")
-    image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):  # 16-bit grey, which Pillow's own conversion clips to white
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+def _eight_bit(image: Image.Image, original: Image.Image) -> Image.Image:
+    """As L, LA, RGB, RGBA or CMYK. Pillow's own conversion clips deep grey to white, and floats to black."""
+    if image.mode.startswith(("I", "F")):
+        levels = np.asarray(image)
+        if image.mode == "I" and isinstance(original, TiffImageFile) and original.tag_v2.get(SAMPLEFORMAT) != SIGNED:
+            levels = levels.view(np.uint32)  # Pillow reads unsigned samples as signed
+        levels = np.nan_to_num(levels.astype(np.float32), posinf=0).clip(0)
+        peak = levels.max() / OVERSHOOT if image.mode == "F" else levels.max()
+        whites = [2**16 - 1] if image.mode.startswith("I;16") else WHITES
+        white = next((white for white in whites if peak <= white), peak)
+        return Image.fromarray((levels * (255 / white) + 0.5).clip(0, 255).astype(np.uint8))
+    mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
+    mode += "A" * image.has_transparency_data
+    return image if image.mode == mode else image.convert(mode)
+
+
+def _in_srgb(image: Image.Image, original: Image.Image) -> Image.Image:
+    """As RGB or RGBA, through the colour profile of `original`. Like a viewer, this ignores a broken profile."""
+    colours = image.convert(image.mode.removesuffix("A"))
+    if profile := original.info.get("icc_profile"):
+        with suppress(ImageCms.PyCMSError):
+            srgb = ImageCms.createProfile("sRGB")
+            colours = ImageCms.profileToProfile(colours, io.BytesIO(profile), srgb, outputMode="RGB") or colours
+    colours = colours.convert("RGB")
+    colours.info = {}
+    if image.mode.endswith("A"):
+        colours.putalpha(image.getchannel("A"))
+    return colours

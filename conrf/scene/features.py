@@ -9,7 +9,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ..io.files import pack, unpack
+from ..io.tensors import pack, unpack
 
 VOXEL = 4.0  # pixels a side, unless the scene would need more than MAX_VOXELS
 MAX_VOXELS = 50_000

@@ -13,7 +13,8 @@ from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field
 from ..field.space import Space
-from ..io.files import PathLike, read_tensors, write_tensors
+from ..io.files import PathLike
+from ..io.tensors import read_tensors, write_tensors
 from .features import FeatureVolume
 from .orbit import Orbit
 from .selection.volume import SelectionVolume

@@ -12,7 +12,8 @@ from PIL import Image
 from torch import Tensor
 
 from ..errors import InputError
-from ..io.files import PathLike, read_tensors, write_tensors
+from ..io.files import PathLike
+from ..io.tensors import read_tensors, write_tensors
 from .basis import FEATURES
 from .gaussian import Gaussian
 from .palette import palette_of, recolour

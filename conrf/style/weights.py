@@ -9,7 +9,8 @@ import torch
 from torch import nn
 
 from ..errors import InputError
-from ..io.files import PathLike, read_tensors, replacing, write_tensors
+from ..io.files import PathLike, replacing
+from ..io.tensors import read_tensors, write_tensors
 from .basis import Basis
 from .decoder import Decoder
 from .mapper import Bank, Mapper

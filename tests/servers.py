@@ -173,5 +173,5 @@ def stand_in_hub(monkeypatch, cache):
         monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
         monkeypatch.setattr(constants, "HF_HUB_DISABLE_XET", True)
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", stand_in.url)
-        hub._download.cache_clear()
+        hub._fetch.cache_clear()
         yield stand_in

@@ -68,7 +68,7 @@ def test_a_wrong_source_is_named(hub, source, message):
 @pytest.mark.parametrize(
     ("scene", "message"),
     [
-        ("me/garden/tulip", "tulip .* not found"),
+        ("me/garden/tulip", "tulip.* not found"),
         ("a/b/c.safetensors", "no scene"),
         ("../a/b", "no scene"),
         (ROOT, "a folder"),

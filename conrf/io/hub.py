@@ -1,12 +1,11 @@
-"""Where weights and scenes come from: the shipped folder, another folder, or a Hub model repo."""
+"""Where weights, scenes and encoders come from: the shipped folder, another folder, or a Hub model repo."""
 
 import os
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
+from pathlib import Path, PurePath, PurePosixPath
 
 import huggingface_hub as hub
 
@@ -14,6 +13,7 @@ from ..errors import InputError
 from .files import PathLike
 
 WEIGHTS = ("config.json", "style.safetensors")
+SCENES = "scenes/[!.]*.safetensors"
 NAME = r"\w(?:[\w.-]*\w)?"  # of an owner, a repo or a scene
 
 
@@ -21,6 +21,13 @@ def shipped(name: str) -> Path:
     """A file or folder from the top of the checkout, which a wheel carries inside the package."""
     package = Path(__file__).parents[1]
     return (package if (package / "LICENSE").exists() else package.parent) / name
+
+
+def download(repo: str, filename: str) -> Path:
+    """A file of a pretrained model, from a folder or a Hub repo. A cached file is used without asking the network."""
+    if (Path(repo) / filename).is_file():
+        return Path(repo) / filename
+    return next(iter(_cached(repo, filename)), None) or _fetch(repo, filename)
 
 
 @dataclass(frozen=True)
@@ -34,30 +41,35 @@ class Repository:
         """From the Hub, only the weights and the scenes' thumbnails are fetched now."""
         source = shipped("checkpoints") if source is None else source
         if os.path.isdir(source):
-            return cls(Path(source), _scenes_in(Path(source)))
+            return cls(Path(source), _scene_names(Path(source).glob(SCENES)))
         if os.path.isfile(source):
             raise InputError(f"{source} is a file. Give the folder that holds {' and '.join(WEIGHTS)}.")
         if not isinstance(source, str) or not re.fullmatch(f"{NAME}/{NAME}", source):
             raise InputError(f"There is no folder {source}, and that is not a Hub id such as owner/repo.")
-        with _fetching(f"There is no folder {source}, and the Hub repo of that name"):
-            folder = Path(hub.snapshot_download(source, allow_patterns=[*WEIGHTS, "scenes/*.jpg"]))
         try:
-            files = hub.HfApi().list_repo_files(source, revision=folder.name)
-        except Exception:  # offline, what is cached is all there is
-            return cls(folder, _scenes_in(folder), source)
-        return cls(folder, sorted(re.findall(r"^scenes/([^/\n]+)\.safetensors$", "\n".join(files), re.M)), source)
+            listing = hub.HfApi().model_info(source)
+            patterns = [*WEIGHTS, "scenes/*.jpg"]
+            folder = Path(hub.snapshot_download(source, revision=listing.sha, allow_patterns=patterns))
+        except Exception as error:  # the Hub client's errors share no narrower base
+            whole = [path.parent for path in _cached(source, WEIGHTS[1]) if path.with_name(WEIGHTS[0]).exists()]
+            if not whole:
+                raise _failure(f"There is no folder {source}, and the Hub repo of that name", error) from error
+            return cls(whole[0], _scene_names(_cached(source, SCENES)), source)
+        listed = (PurePosixPath(file.rfilename) for file in listing.siblings or ())
+        return cls(folder, _scene_names(path for path in listed if len(path.parts) == 2 and path.match(SCENES)), source)
 
     def scene_file(self, scene: PathLike) -> Path:
         """The file of a name from `scenes`, of a path, or of "owner/repo/name" on the Hub, in that order."""
         if scene in self.scenes:
             path = self.weights / "scenes" / f"{scene}.safetensors"
-            return _download(self.hub_id, scene, self.weights.name) if self.hub_id and not path.exists() else path
+            return _fetch(self.hub_id, f"scenes/{path.name}", self.weights.name) if self.hub_id else path
         if os.path.isfile(scene):
             return Path(scene)
         if os.path.isdir(scene):
             raise InputError(f"{scene} is a folder, not a scene file. `conrf fit` makes a scene from a capture.")
         if isinstance(scene, str) and re.fullmatch(rf"{NAME}/{NAME}/{NAME}(?<!\.safetensors)", scene):
-            return _download(*scene.rsplit("/", 1))
+            repo, name = scene.rsplit("/", 1)
+            return _fetch(repo, f"scenes/{name}.safetensors")
         choices = "".join(f"{name}, " for name in self.scenes)
         raise InputError(f"There is no scene {scene}. Give {choices}a scene file or a Hub scene as owner/repo/name.")
 
@@ -66,24 +78,30 @@ class Repository:
         return path if scene in self.scenes and path.is_file() else None
 
 
-def _scenes_in(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("scenes/[!.]*.safetensors"))
+def _scene_names(paths: Iterable[PurePath]) -> list[str]:
+    return sorted({path.stem for path in paths})
 
 
 @cache
-def _download(repo: str, scene: str, revision: str | None = None) -> Path:
-    with _fetching(f"The scene {scene} of the Hub repo {repo}"):
-        return Path(hub.hf_hub_download(repo, f"scenes/{scene}.safetensors", revision=revision))
-
-
-@contextmanager
-def _fetching(subject: str) -> Iterator[None]:
+def _fetch(repo: str, filename: str, revision: str | None = None) -> Path:
+    """The file at `revision`, by default the latest. Where the Hub cannot be reached, the copy last fetched."""
     try:
-        yield
-    except (hub.errors.RepositoryNotFoundError, hub.errors.RemoteEntryNotFoundError) as error:
-        raise InputError(f"{subject} was not found. If it is private, run `hf auth login`.") from error
+        return Path(hub.hf_hub_download(repo, filename, revision=revision))
     except Exception as error:  # the Hub client's errors share no narrower base
-        raise InputError(
-            f"{subject} is not cached and could not be downloaded ({type(error).__name__}). "
-            "Check the name and the network connection."
-        ) from error
+        if not isinstance(error, hub.errors.RemoteEntryNotFoundError) and (copies := _cached(repo, filename)):
+            return copies[0]
+        raise _failure(f"{filename} of the Hub repo {repo}", error, f"{repo} {filename}") from error
+
+
+def _cached(repo: str, pattern: str) -> list[Path]:
+    """Files of any commit, the last fetched first. The Hub's client looks only in the latest commit it saw."""
+    snapshots = Path(hub.constants.HF_HUB_CACHE, f"models/{repo}".replace("/", "--"), "snapshots")
+    found = (path for path in snapshots.glob(f"*/{pattern}") if path.is_file())
+    return sorted(found, key=lambda path: -path.lstat().st_mtime_ns)
+
+
+def _failure(subject: str, error: Exception, wanted: str | None = None) -> InputError:
+    if isinstance(error, hub.errors.RepositoryNotFoundError | hub.errors.RemoteEntryNotFoundError):
+        return InputError(f"{subject} was not found. If it is private, run `hf auth login`.")
+    cure = f"With a network connection, run `hf download {wanted}` once" if wanted else "Check the network connection"
+    return InputError(f"{subject} is not cached and could not be downloaded ({type(error).__name__}). {cure}.")

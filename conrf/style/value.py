@@ -23,7 +23,7 @@ VERSION = 2
 EMBEDDING = 512  # CLIP's
 SMALLEST_SWATCH, LARGEST_SWATCH = 64, 1024  # pixels a side
 MOST_SWATCHES = 16  # a mix of more styles keeps the strokes of those with the largest shares
-AMOUNTS = ("strokes", "own_colours", "match")  # the fields that run from 0 to 1
+AMOUNTS = ("strokes", "own_colours", "smooth", "match")  # the fields that run from 0 to 1
 POOR_MATCH = 0.5
 
 
@@ -39,6 +39,7 @@ class Style:
     prompts: tuple[tuple[str, float], ...] = ()  # the texts that it came from, each with its share of the style
     strokes: float = 1.0  # how much of the swatches' strokes is laid over the decoded picture
     own_colours: float = 0.0  # how far the scene keeps its hues
+    smooth: float = 0.0  # how far it is a matter of light and colour alone, with nothing to draw
     match: float = 1.0  # how likely the instant picture is to show what the texts name
     meaning: Tensor = field(default_factory=lambda: torch.zeros(EMBEDDING))  # centred CLIP embedding, times its share
 
@@ -121,16 +122,18 @@ class Style:
                 raise ValueError("its shares do not add up to 1")
             if not all(0 <= amount <= 1.001 for amount in (*shares, *dict(prompts).values(), *amounts.values())):
                 raise ValueError("an amount is not from 0 to 1")
-            if not all(map(_is_swatch, swatches)) or not all(tensor.isfinite().all() for tensor in tensors.values()):
+            mean, root, meaning = tensors["mean"], tensors["root"], tensors.get("meaning", torch.zeros(EMBEDDING))
+            shaped = (mean.shape, root.shape, meaning.shape) == ((FEATURES,), (FEATURES, FEATURES), (EMBEDDING,))
+            if not (shaped and all(map(_is_swatch, swatches)) and all(x.isfinite().all() for x in tensors.values())):
                 raise ValueError("a tensor has the wrong shape or is not finite")
             return cls(
                 str(details["basis_id"]),
-                Gaussian(tensors["mean"].view(FEATURES), tensors["root"].view(FEATURES, FEATURES)),
+                Gaussian(mean, root),
                 swatches,
                 shares,
                 tuple(None if data is None else from_webp(data) for data in originals),
                 prompts,
-                meaning=tensors.get("meaning", torch.zeros(EMBEDDING)).view(EMBEDDING),
+                meaning=meaning,
                 **amounts,
             )
 

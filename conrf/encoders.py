@@ -5,7 +5,7 @@ Each network, and its library, is loaded when it is first used. It is built with
 
 import warnings
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -35,8 +35,7 @@ class Clip:
     @torch.no_grad()
     def embed_texts(self, texts: Sequence[str]) -> Tensor:
         """Unit embeddings [N, 512]. A text past 77 tokens is cut, with a Notice."""
-        tokens = nn.utils.rnn.pad_sequence([torch.tensor(_tokenize(text)) for text in texts], batch_first=True)
-        return F.normalize(self._text_tower(tokens.to(self.device)), dim=-1)
+        return F.normalize(self._text_tower(_tokenize(texts).to(self.device)), dim=-1)
 
     def embed_images(self, images: Tensor, size: int = 224) -> Tensor:
         """Unit embeddings [N, 512] of pictures [N, 3, H, W] in 0..1: their centre squares, at `size` pixels."""
@@ -147,16 +146,12 @@ def _standardized(images: Tensor, mean: tuple[float, ...], deviation: tuple[floa
     return (images - images.new_tensor(mean)[:, None, None]) / images.new_tensor(deviation)[:, None, None]
 
 
-def _tokenize(text: str) -> list[int]:
-    readable = " ".join(text.split())[:LONGEST_TEXT].encode(errors="replace").decode()
-    *tokens, end = _tokenizer().encode(readable, add_special_tokens=True)
-    if len(tokens) >= CONTEXT:
+def _tokenize(texts: Sequence[str]) -> Tensor:
+    """[N, tokens], only as wide as the longest text needs. The end mark is the highest token."""
+    from open_clip import tokenize
+
+    readable = [" ".join(text.split())[:LONGEST_TEXT].encode(errors="replace").decode() for text in texts]
+    width = int(tokenize(readable, CONTEXT + 1).argmax(dim=1).max()) + 1
+    if width > CONTEXT:
         warnings.warn(f"The text was cut to CLIP's limit of {CONTEXT} tokens, about 60 words.", Notice, stacklevel=3)
-    return [*tokens[: CONTEXT - 1], end]
-
-
-@cache
-def _tokenizer() -> Any:
-    from open_clip import SimpleTokenizer
-
-    return SimpleTokenizer()
+    return tokenize(readable, min(width, CONTEXT))

@@ -110,6 +110,7 @@ class StandInHub:
 
     def __init__(self):
         self.repos, self.created, self.downloads, self.refusal, self.url = {}, [], [], None, None
+        self.private = set()
 
     def answer(self, method, url, body):
         path = unquote(urlsplit(url).path)
@@ -120,6 +121,8 @@ class StandInHub:
         if path == "/api/repos/create":
             self.created.append(asked := json.loads(body))
             kind, repo = asked.get("type") or "model", f"{asked['organization']}/{asked['name']}"
+            if (kind, repo) not in self.repos and asked.get("visibility") == "private":
+                self.private.add((kind, repo))
             self.repos.setdefault((kind, repo), {})
             return 200, {"url": f"{self.url}/{'spaces/' * (kind == 'space')}{repo}"}, {}
         api = re.match(r"/api/(model|space)s/([^/]+/[^/]+)/?(\w*)", path)
@@ -130,7 +133,7 @@ class StandInHub:
         files = self.repos[key]
         commit = hashlib.sha1(b"".join(files.values())).hexdigest()
         if api:
-            return 200, self._api(api[3], key[1], files, commit, body), {}
+            return 200, self._api(api[3], key, files, commit, body), {}
         if resolve[2] not in files:
             return 404, {}, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": commit}
         self.downloads += [resolve[2]] * (method == "GET")
@@ -140,7 +143,8 @@ class StandInHub:
             {"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(files[resolve[2]]).hexdigest()}"'},
         )
 
-    def _api(self, action, repo, files, commit, body):
+    def _api(self, action, key, files, commit, body):
+        repo = key[1]
         if action == "preupload":
             asked = json.loads(body)["files"]
             return {"files": [{"path": file["path"], "uploadMode": "regular", "shouldIgnore": False} for file in asked]}
@@ -156,7 +160,12 @@ class StandInHub:
                 {"type": "file", "path": name, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
                 for name, data in files.items()
             ]
-        return {"id": repo, "sha": commit, "siblings": [{"rfilename": name} for name in files]}
+        return {
+            "id": repo,
+            "sha": commit,
+            "private": key in self.private,
+            "siblings": [{"rfilename": name} for name in files],
+        }
 
 
 @contextmanager

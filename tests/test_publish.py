@@ -9,7 +9,7 @@ from servers import stand_in_hub
 
 from conrf import ConRF, InputError
 from conrf.cli import main
-from conrf.cli.publish import publish
+from conrf.cli.publish import model_card, publish
 from conrf.io.hub import shipped
 
 FLOWER = shipped("checkpoints/scenes/flower.safetensors")
@@ -46,9 +46,12 @@ def test_the_cards_and_pins_are_what_the_hub_accepts(model, tmp_path):
         assert f"| `{scene}` |" in card and (weights / f"scenes/{scene}.jpg").exists()
     header = SpaceCard.load(space / "README.md").data.to_dict()
     assert (header["sdk"], header["python_version"], header["models"]) == ("gradio", "3.12.12", ["me/conrf"])
+    assert "preload_from_hub" not in header
     assert len(header["short_description"]) <= 60 and '"me/conrf"' in (space / header["app_file"]).read_text()
     pins = (space / "requirements.txt").read_text().split()
-    assert "torch==2.13.0" in pins and all(re.fullmatch(r"[\w-]+==[\w.]+", pin) for pin in pins)
+    assert {"torch==2.13.0", "torchvision==0.28.0"} < set(pins) and all(
+        re.fullmatch(r"[\w-]+==[\w.]+", pin) for pin in pins
+    )
     assert not [name for name in contents(space) if re.search(r"safetensors|__pycache__", name)]
 
 
@@ -80,3 +83,21 @@ def test_the_hubs_refusal_is_passed_on(hub):
     hub.refusal = "You may not write here"
     with pytest.raises(InputError, match=r"You may not write here.*hf auth login"):
         publish("me/conrf", ["flower"])
+
+
+@pytest.mark.parametrize("kind", ["model", "space"])
+def test_private_refuses_a_public_repo_before_anything_goes_up(hub, kind):
+    hub.repos[kind, "me/conrf"] = {}
+    with pytest.raises(InputError, match=f"{kind} me/conrf exists and is public"):
+        publish("me/conrf", ["flower"], space="me/conrf", private=True)
+    assert hub.repos == {(kind, "me/conrf"): {}} and not hub.created
+    hub.private.add((kind, "me/conrf"))
+    publish("me/conrf", ["flower"], space="me/conrf", private=True)
+    assert hub.private == {key for key, files in hub.repos.items() if files} and len(hub.private) == 2
+
+
+def test_the_shipped_card_is_the_template_filled_in(model):
+    """After editing cli/templates/model.md, `.save()` this card as checkpoints/README.md."""
+    card = model_card(shipped("checkpoints"), None, model.scenes)
+    assert card.content == ModelCard.load(shipped("checkpoints/README.md")).content
+    assert "|  |" not in card.text, "a scene lacks its credit"

@@ -4,11 +4,14 @@ import filecmp
 import re
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import HfApi
+from huggingface_hub import HfApi, ModelCard, ModelCardData, SpaceCard, SpaceCardData
+from huggingface_hub.errors import RepositoryNotFoundError
 
 from ..errors import InputError
 from ..io.files import PathLike
@@ -17,7 +20,9 @@ from ..model import ConRF
 from ..progress import track
 from ..video import write_frames
 
-SPACE_PYTHON, SPACE_TORCH = "3.12.12", "2.13.0"  # ZeroGPU accepts only a few versions of each
+TEMPLATES = Path(__file__).with_name("templates")
+SPACE_PYTHON = "3.12.12"  # ZeroGPU accepts only a few versions of Python and of torch
+SPACE_PINS = {"torch": "==2.13.0", "torchvision": "==0.28.0"}
 ZERO_GPU = "zero-a10g"  # the Hub's name for it, whatever the GPU
 THUMBNAIL_SIDE = 384
 
@@ -40,17 +45,18 @@ def publish(
             raise InputError(f'"{name}" is not a Hub id. Give one such as your-name/conrf.')
     if dry_run is not None and Path(dry_run).exists() and (Path(dry_run).is_file() or any(Path(dry_run).iterdir())):
         raise InputError(f"{dry_run} is in use. Give a new or an empty folder for the dry run.")
+    repos = {"model": repo} | ({"space": space} if space else {})
+    if private and dry_run is None:
+        for kind, name in repos.items():
+            _refuse_public(name, kind)
     model = ConRF.from_pretrained(weights, device="cpu")
     with tempfile.TemporaryDirectory(prefix="conrf-") as scratch:
-        folders = {"model": Path(scratch, "model")} | ({"space": Path(scratch, "space")} if space else {})
+        folders = {kind: Path(scratch, kind) for kind in repos}
         _write_model(folders["model"], repo, model, scenes or model.scenes)
         if space:
-            _write_space(folders["space"], repo, model)
+            _write_space(folders["space"], repo)
         if dry_run is None:
-            return [
-                _upload(folder, space if kind == "space" and space else repo, kind, private)
-                for kind, folder in folders.items()
-            ]
+            return [_upload(folder, repos[kind], kind, private) for kind, folder in folders.items()]
         try:
             return [str(shutil.copytree(folder, Path(dry_run, kind))) for kind, folder in folders.items()]
         except OSError as error:
@@ -76,30 +82,25 @@ def _write_model(folder: Path, repo: str, model: ConRF, scenes: Sequence[PathLik
             write_frames(folder / "scenes" / f"{name}.jpg", model.stream(scene, frames=1, size=THUMBNAIL_SIDE))
     if not names:
         raise InputError(f"{model.repository.weights} has no scenes. Name the scene files to publish.")
-    (folder / "README.md").write_text(_model_card(folder, repo, names), "utf-8")
+    model_card(folder, repo, names).save(folder / "README.md")
 
 
-def _model_card(folder: Path, repo: str, names: list[str]) -> str:
-    """The shipped card, with this repo's id, and without the credits of whatever is not the shipped file."""
+def model_card(folder: Path, repo: str | None, scenes: Sequence[str]) -> ModelCard:
+    """The card of the files in `folder`. Only those that are the shipped ones get their credits."""
 
     def is_shipped(name: str) -> bool:
         return (original := shipped("checkpoints") / name).exists() and filecmp.cmp(original, folder / name, False)
 
-    card = (shipped("checkpoints") / "README.md").read_text("utf-8")
-    known = dict(re.findall(r"^\| `(\w+)` \| (.*) \|$", card, re.M))
-    credits = {name: known.get(name) if is_shipped(f"scenes/{name}.safetensors") else None for name in names}
-    rows = "".join(
-        f"| `{name}` | {credit or 'Fitted by the owner of this repo'} |\n" for name, credit in credits.items()
+    return ModelCard.from_template(
+        ModelCardData(),
+        str(TEMPLATES / "model.md"),
+        repo=repo,
+        scenes={name: is_shipped(f"scenes/{name}.safetensors") for name in scenes},
+        shipped_weights=is_shipped("style.safetensors"),
     )
-    card = re.sub(r"(^\| `\w+` \|.*\n)+", lambda _: rows, card, flags=re.M)
-    if not is_shipped("style.safetensors"):
-        card = card.partition("## Training data")[0] + "## Training data\n\nChosen by the owner of this repo.\n"
-    card = card.replace("from_pretrained()", f'from_pretrained("{repo}")')
-    card = card.replace("conrf render flower", f"conrf render flower --weights {repo}")
-    return card if "flower" in names else re.sub(r'(?<=render[ (])("?)flower', lambda m: m[1] + names[0], card)
 
 
-def _write_space(folder: Path, repo: str, model: ConRF) -> None:
+def _write_space(folder: Path, repo: str) -> None:
     """The package lies beside app.py, because a Space installs its requirements before it sees its other files."""
     package = Path(__file__).parents[1]
     ignore = shutil.ignore_patterns("__pycache__", ".*", "checkpoints", "examples", "LICENSE")
@@ -107,28 +108,57 @@ def _write_space(folder: Path, repo: str, model: ConRF) -> None:
     shutil.copytree(shipped("examples/styles"), folder / "examples/styles", ignore=ignore)
     shutil.copyfile(shipped("LICENSE"), folder / "LICENSE")
     needed = [re.split(r"[^\w-]", line)[0] for line in metadata.requires("conrf") or () if "extra ==" not in line]
-    pins = {name: metadata.version(name) for name in needed} | {"torch": SPACE_TORCH}
-    fields = {"repo": repo, "gradio": pins.pop("gradio"), "python": SPACE_PYTHON, "clip": model.painter.clip.repo}
-    (folder / "requirements.txt").write_text("".join(f"{name}=={version}\n" for name, version in pins.items()))
-    for template in (package / "cli/templates").glob("*.template"):
-        (folder / template.stem).write_text(template.read_text("utf-8").format(**fields), "utf-8")
+    pins = {name: _pin(name) for name in needed} | SPACE_PINS
+    del pins["gradio"]  # the header picks it
+    (folder / "requirements.txt").write_text("".join(f"{name}{pin}\n" for name, pin in pins.items()))
+    (folder / "app.py").write_text((TEMPLATES / "space.py.txt").read_text("utf-8").format(repo=repo), "utf-8")
+    fields = {"repo": repo, "gradio": metadata.version("gradio"), "python": SPACE_PYTHON}
+    SpaceCard.from_template(SpaceCardData(), str(TEMPLATES / "space.md"), None, **fields).save(folder / "README.md")
+
+
+def _pin(package: str) -> str:
+    try:
+        return f"=={metadata.version(package)}"
+    except metadata.PackageNotFoundError:  # it has no wheel for this computer, but has one for the Space's
+        return ""
+
+
+def _refuse_public(repo: str, kind: str) -> None:
+    """The Hub ignores a request for privacy when the repo exists."""
+    with _reporting(f"Nothing was uploaded: the {kind} {repo} could not be checked"):
+        try:
+            private = HfApi().repo_info(repo, repo_type=kind).private
+        except RepositoryNotFoundError:
+            return
+    if not private:
+        raise InputError(
+            f"Nothing was uploaded: the {kind} {repo} exists and is public. "
+            "Make it private in its settings on the Hub, or choose another name."
+        )
 
 
 def _upload(folder: Path, repo: str, kind: str, private: bool) -> str:
     """Files of an earlier upload that this one lacks are kept, except in the Space's package."""
     api, is_space = HfApi(), kind == "space"
-    try:
-        settings = {"space_sdk": "gradio", "space_hardware": ZERO_GPU} if is_space else {}
-        url = api.create_repo(repo, repo_type=kind, private=private, exist_ok=True, **settings)  # type: ignore[arg-type]
+    done = "The model repo was uploaded. " if is_space else ""
+    with _reporting(f"{done}The {kind} {repo} could not be uploaded"):
+        settings: dict[str, Any] = {"space_sdk": "gradio", "space_hardware": ZERO_GPU} if is_space else {}
+        # False would override an organization's default of private repos.
+        url = api.create_repo(repo, repo_type=kind, private=private or None, exist_ok=True, **settings)
         stale = "conrf/*" if is_space else None
         api.upload_folder(
             repo_id=repo, repo_type=kind, folder_path=folder, delete_patterns=stale, commit_message="Publish ConRF"
         )
+    return str(url)
+
+
+@contextmanager
+def _reporting(failure: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # the Hub client's errors share no narrower base
         reason = getattr(error, "server_message", None) or type(error).__name__
-        done = " The model repo was uploaded." if is_space else ""
         raise InputError(
-            f"The {kind} {repo} could not be uploaded ({reason}). Check the network connection, and that "
-            f"`hf auth login` has a token that may write there.{done}"
+            f"{failure} ({reason}). Check the network connection, and that `hf auth login` has a token that may "
+            "write there."
         ) from error
-    return str(url)

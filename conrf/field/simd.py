@@ -14,23 +14,24 @@ from typing import Any
 import numpy as np
 import torch
 from llvmlite import ir
-from numba import njit, types
+from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic as _intrinsic
 from numba.extending import models, overload, register_model
+
+from .jit import inline, note_source
+from .jit import kernel as kernel
 
 LANES = 16
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
 _INT = ir.IntType(32)
 _INTS = ir.VectorType(_INT, LANES)
-_INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
-_OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
 
 LANE_NUMBERS = np.arange(LANES, dtype=np.float32)
 
-intrinsic: Callable[[Callable[..., Any]], Any] = _intrinsic
-kernel: Callable[[Callable[..., Any]], Any] = njit(nogil=True, cache=True, **_OPTIONS)
-inline: Callable[[Callable[..., Any]], Any] = njit(**_OPTIONS, **_INLINE)
+
+def intrinsic(function: Callable[..., Any]) -> Any:
+    return _intrinsic(note_source(function))
 
 
 def thread_count() -> int:

@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import Any, Literal
 
 import numpy as np
-from numba import njit
 
 from ..camera import Camera
 from .simd import in_parallel, inline, item, kernel, larger, magnitude, smaller
@@ -59,7 +58,9 @@ class Space:
         directions = camera.slopes(pixels) @ matrix[:3, :3].T
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         t = depths * lengths + (directions / lengths) @ matrix[:3, 3:]
-        return _folded(t.astype(f).ravel()).reshape(t.shape)
+        folded = np.array(t, f, order="C")
+        _fold_all(folded.ravel())
+        return folded
 
     def camera_rays(self, camera: Camera) -> np.ndarray:
         """One ray through the centre of each pixel, row by row."""
@@ -79,9 +80,10 @@ def fold(distance: Any) -> Any:
     return distance - beyond + beyond / (f(1) + beyond * f(1 / (1 - CORE)))
 
 
-@njit(cache=True)
-def _folded(distances: Any) -> Any:
-    return np.array([np.copysign(fold(abs(t)), t) for t in distances])
+@kernel
+def _fold_all(distances: Any) -> None:
+    for i in range(len(distances)):
+        distances[i] = np.copysign(fold(abs(distances[i])), distances[i])
 
 
 @inline

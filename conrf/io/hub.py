@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path, PurePath, PurePosixPath
 
 import huggingface_hub as hub
+from huggingface_hub import constants, errors
 
 from ..errors import InputError
 from .files import PathLike
@@ -88,20 +89,20 @@ def _fetch(repo: str, filename: str, revision: str | None = None) -> Path:
     try:
         return Path(hub.hf_hub_download(repo, filename, revision=revision))
     except Exception as error:  # the Hub client's errors share no narrower base
-        if not isinstance(error, hub.errors.RemoteEntryNotFoundError) and (copies := _cached(repo, filename)):
+        if not isinstance(error, errors.RemoteEntryNotFoundError) and (copies := _cached(repo, filename)):
             return copies[0]
         raise _failure(f"{filename} of the Hub repo {repo}", error, f"{repo} {filename}") from error
 
 
 def _cached(repo: str, pattern: str) -> list[Path]:
     """Files of any commit, the last fetched first. The Hub's client looks only in the latest commit it saw."""
-    snapshots = Path(hub.constants.HF_HUB_CACHE, f"models/{repo}".replace("/", "--"), "snapshots")
+    snapshots = Path(constants.HF_HUB_CACHE, f"models/{repo}".replace("/", "--"), "snapshots")
     found = (path for path in snapshots.glob(f"*/{pattern}") if path.is_file())
     return sorted(found, key=lambda path: -path.lstat().st_mtime_ns)
 
 
 def _failure(subject: str, error: Exception, wanted: str | None = None) -> InputError:
-    if isinstance(error, hub.errors.RepositoryNotFoundError | hub.errors.RemoteEntryNotFoundError):
+    if isinstance(error, errors.RepositoryNotFoundError | errors.RemoteEntryNotFoundError):
         return InputError(f"{subject} was not found. If it is private, run `hf auth login`.")
     cure = f"With a network connection, run `hf download {wanted}` once" if wanted else "Check the network connection"
     return InputError(f"{subject} is not cached and could not be downloaded ({type(error).__name__}). {cure}.")

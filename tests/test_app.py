@@ -13,10 +13,10 @@ import psutil
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
+from helpers import png_claiming
 from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 from servers import app_process, distance, read_video, shows, wait_for
-from test_images import png_claiming
 
 from conrf import Style
 from conrf.app.order import MAX_FRAMES, MAX_SIDE, Order

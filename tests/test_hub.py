@@ -13,7 +13,7 @@ from safetensors.numpy import load_file, save_file
 from servers import read_video, stand_in_hub
 
 from conrf import ConRF, InputError
-from conrf.io.hub import WEIGHTS, Repository, shipped
+from conrf.io.hub import WEIGHTS, Repository, _fetch, download, shipped
 
 ROOT = Path(__file__).parent.parent
 CHECKPOINTS = shipped("checkpoints")
@@ -105,7 +105,7 @@ def test_a_damaged_file_is_named_with_the_cause(tmp_path, name, damage, message)
 
 
 def test_a_scene_from_another_basis_is_refused(model, tmp_path):
-    rewrite(shutil.copyfile(FLOWER, tmp_path / "a.safetensors"), basis="another")
+    rewrite(shutil.copyfile(ROOT / "tests/formats/scene-1.safetensors", tmp_path / "a.safetensors"), basis="another")
     with pytest.raises(InputError, match=r"a\.safetensors was fitted with other style weights"):
         model.open(tmp_path / "a.safetensors")
 
@@ -137,3 +137,16 @@ def test_an_install_from_git_carries_the_weights(tmp_path):
     package = install(f"git+{ROOT.as_uri()}", tmp_path)
     for name in ("checkpoints/style.safetensors", "checkpoints/scenes/flower.safetensors", "examples/styles/oil.jpg"):
         assert (package / name).stat().st_size > 10_000
+
+
+@pytest.mark.parametrize("visit", [lambda: Repository.open("me/garden"), lambda: download("me/garden", "new.txt")])
+def test_what_was_fetched_works_offline_after_a_new_commit(hub, monkeypatch, visit):
+    Repository.open("me/garden").scene_file("rose")
+    hub.repos["model", "me/garden"]["new.txt"] = b"a new commit"
+    visit()
+    _fetch.cache_clear()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+    offline = Repository.open("me/garden")
+    assert offline.scenes == ["rose"] and all((offline.weights / name).exists() for name in WEIGHTS)
+    for name in ("rose", "me/garden/rose"):
+        assert offline.scene_file(name).read_bytes() == FLOWER.read_bytes()

@@ -1,6 +1,5 @@
 """The CPU kernel against its plain twin, and the maths that both stand on."""
 
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ import pytest
 import torch
 import twin
 from captures import look_at
+from helpers import one_thread
 
 from conrf.camera import Camera
 from conrf.field import codec, kernel
@@ -132,14 +132,3 @@ def test_the_codec_keeps_to_its_budget_and_spends_it_on_sensitive_channels():
 
 def relative_error(a, b):
     return np.linalg.norm(a - b) / np.linalg.norm(b)
-
-
-@contextmanager
-def one_thread():
-    """For exact results: threads add gradients in no fixed order, and to the planes without locks."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
+from helpers import one_thread
 from PIL import Image
 from safetensors.torch import load_file
-from test_kernel import one_thread
 
 from conrf.errors import InputError, Notice
 from conrf.progress import listening

@@ -34,10 +34,10 @@ def test_an_mp4_has_the_size_and_the_format_that_browsers_play(tmp_path, asked, 
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.gif", "a.webp", "-é %d: $x.MP4"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.gif", "a.webp", "a.mov", "a.webm", "-é %d: $x.MP4"])
 def test_every_frame_keeps_its_colour(tmp_path, name):
     write_frames(tmp_path / name, flat())
-    if name.lower().endswith("mp4"):
+    if name.lower().endswith(("mp4", "mov", "webm")):
         found = read_video(tmp_path / name)
     else:
         with Image.open(tmp_path / name) as image:
@@ -74,7 +74,7 @@ def test_an_interruption_leaves_the_earlier_files_whole(tmp_path, name):
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
-@pytest.mark.parametrize("name", ["a.mp4", "a.png"])
+@pytest.mark.parametrize("name", ["a.mp4", "a.webm", "a.gif", "a.png"])
 def test_running_out_of_room_leaves_the_earlier_file_whole(tmp_path, name):
     (tmp_path / name).write_bytes(b"earlier")
     code = (
@@ -107,6 +107,8 @@ def test_a_long_video_is_not_held_in_memory(tmp_path):
         ("a.mp4", [], 30, "no frames"),
         ("a.mp4", flat() / 255, 30, "uint8"),
         ("a.mp4", [flat()[0], flat(64)[0]], 30, "one size"),
+        ("a.mp4", np.zeros((2, 8, 8, 4), np.uint8), 30, "no transparency"),
+        ("a.jpg", np.zeros((1, 8, 8, 4), np.uint8), 30, "no transparency"),
         ("a.gif", flat(), 60, "from 1 to 50"),
     ],
 )
@@ -121,3 +123,19 @@ def test_a_highlight_keeps_the_selection_and_dims_the_rest():
     mask[:, :20] = 1
     shown = highlight(flat()[0], mask)
     assert (shown[:, :18] == COLOURS[0]).all() and shown[:, 22:].max() < 60 and shown[0, 20, 1] > 200
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.webp", "a.mov", "a.webm"])
+def test_transparency_is_kept_and_leaves_no_trail(tmp_path, name):
+    frames = np.zeros((3, 32, 48, 4), np.uint8)
+    for number, frame in enumerate(frames):
+        frame[:, 16 * number : 16 * number + 16] = (*COLOURS[number], 255 - 60 * number)
+    paths = write_frames(tmp_path / name, frames)
+    if name in ("a.png", "a.webp"):
+        found = np.stack([own.convert("RGBA") for path in paths for own in ImageSequence.Iterator(Image.open(path))])
+    else:
+        decoder = ["-c:v", "libvpx-vp9"] if name == "a.webm" else []  # ffmpeg's own ignores the alpha
+        _, *read = imageio_ffmpeg.read_frames(str(paths[0]), "rgba", bits_per_pixel=32, input_params=decoder)
+        found = np.frombuffer(b"".join(read), np.uint8).reshape(-1, 32, 48, 4)
+    assert distance(found[..., 3], frames[..., 3]) < 1.5
+    assert np.abs(found[range(3), 16, [8, 24, 40], :3] - COLOURS[:3].astype(int)).max() <= 6

@@ -19,8 +19,8 @@ MOST_PIXELS = 120_000_000  # above a 108-megapixel phone photo
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"]
 HEIC_SUFFIXES = (".heic", ".heif")
 SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".avif", ".tif", ".tiff", ".bmp", *HEIC_SUFFIXES)  # of photos
-WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # the scales on which deep grey pictures are stored
-SIGNED = (2,)  # a TIFF's sample format
+WHITES = (1, 2**8 - 1, 2**16 - 1, 2**31 - 1, 2**32 - 1)  # the scales on which deep pictures are stored
+SIGNED_TIFF, RGB_TIFF = (2,), 2  # values of its tags for sample format and for colour space
 OVERSHOOT = 4  # how far the highlights of a float picture may lie above its white
 
 with suppress(ImportError):
@@ -63,7 +63,7 @@ def opened(source: Picture) -> Iterator[Image.Image]:
     try:
         with (
             warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
-            nullcontext(source) if isinstance(source, Image.Image) else Image.open(source, formats=FORMATS) as image,
+            nullcontext(source) if isinstance(source, Image.Image) else _open(path) as image,
         ):
             if image.format == "EPS":
                 raise Image.UnidentifiedImageError
@@ -78,7 +78,7 @@ def opened(source: Picture) -> Iterator[Image.Image]:
     except Image.DecompressionBombError as error:
         raise InputError(f"{name} has more than {MOST_PIXELS // 10**6} million pixels. Scale it down.") from error
     except Image.UnidentifiedImageError as error:
-        cure = "Give a JPEG, PNG, WebP, AVIF, GIF, BMP or TIFF (in colour, of 8 or 16 bits)."
+        cure = "Give a JPEG, PNG, WebP, AVIF, GIF, BMP or TIFF."
         if name.lower().endswith(HEIC_SUFFIXES):
             cure = 'For HEIC, run `pip install "conrf[heic]"`.'
         raise InputError(f"{name} is not a picture that can be read. {cure}") from error
@@ -86,17 +86,41 @@ def opened(source: Picture) -> Iterator[Image.Image]:
         raise InputError(f"{name} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
 
 
+def _open(path: str) -> Image.Image:
+    try:
+        return Image.open(path, formats=FORMATS)
+    except Image.UnidentifiedImageError:
+        if not path.lower().endswith((".tif", ".tiff")):
+            raise
+    from tifffile import TiffFile  # Pillow has no mode for colour of floats, or of 32 bits
+
+    with TiffFile(path) as file:
+        page = file.pages.first if file.pages else None
+        if not page or page.photometric != RGB_TIFF or page.axes not in ("YXS", "SYX") or page.samplesperpixel > 4:
+            raise Image.UnidentifiedImageError
+        if page.imagewidth * page.imagelength > MOST_PIXELS:
+            raise Image.DecompressionBombError
+        image = Image.fromarray(_scaled(np.moveaxis(page.asarray(), page.axes.index("S"), -1)))
+        image.info["icc_profile"] = page.iccprofile
+    return image
+
+
+def _scaled(levels: np.ndarray) -> np.ndarray:
+    """uint8, from the scale that `levels` are on. With over 16 bits, or floats, only their peak tells which that is."""
+    is_float = levels.dtype.kind == "f"
+    whites = WHITES if is_float or levels.itemsize > 2 else [2**16 - 1]
+    levels = np.nan_to_num(levels.astype(np.float32), posinf=0).clip(0)
+    peak = levels.max() / (OVERSHOOT if is_float else 1)
+    white = next((white for white in whites if peak <= white), peak)
+    return (levels * (255 / white) + 0.5).clip(0, 255).astype(np.uint8)
+
+
 def _eight_bit(image: Image.Image, original: Image.Image) -> Image.Image:
     """As L, LA, RGB, RGBA or CMYK. Pillow's own conversion clips deep grey to white, and floats to black."""
     if image.mode.startswith(("I", "F")):
-        levels = np.asarray(image)
-        if image.mode == "I" and isinstance(original, TiffImageFile) and original.tag_v2.get(SAMPLEFORMAT) != SIGNED:
-            levels = levels.view(np.uint32)  # Pillow reads unsigned samples as signed
-        levels = np.nan_to_num(levels.astype(np.float32), posinf=0).clip(0)
-        peak = levels.max() / OVERSHOOT if image.mode == "F" else levels.max()
-        whites = [2**16 - 1] if image.mode.startswith("I;16") else WHITES
-        white = next((white for white in whites if peak <= white), peak)
-        return Image.fromarray((levels * (255 / white) + 0.5).clip(0, 255).astype(np.uint8))
+        unsigned = isinstance(original, TiffImageFile) and original.tag_v2.get(SAMPLEFORMAT) != SIGNED_TIFF
+        levels = np.asarray(image)  # in mode I, Pillow reads unsigned samples as signed
+        return Image.fromarray(_scaled(levels.view(np.uint32) if image.mode == "I" and unsigned else levels))
     mode = "L" if image.mode in ("1", "L", "LA") else "CMYK" if image.mode == "CMYK" else "RGB"
     mode += "A" * image.has_transparency_data
     return image if image.mode == mode else image.convert(mode)

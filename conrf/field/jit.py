@@ -17,6 +17,7 @@ from numba import njit
 from numba.core.caching import FunctionCache
 
 OPTIONS: dict[str, Any] = {"fastmath": True, "error_model": "numpy", "_nrt": False}
+INLINE: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 PACKAGE = __name__.partition(".")[0]
 
 
@@ -30,7 +31,7 @@ def kernel(function: Callable[..., Any]) -> Any:
 
 def inline(function: Callable[..., Any]) -> Any:
     """Compile a function that only kernels call."""
-    return njit(forceinline=True, no_cpython_wrapper=True, **OPTIONS)(note_source(function))
+    return njit(**OPTIONS, **INLINE)(note_source(function))
 
 
 def note_source(function: Callable[..., Any]) -> Callable[..., Any]:

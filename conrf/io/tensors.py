@@ -111,7 +111,7 @@ def _checksum(arrays: Arrays, header: Mapping[str, Any]) -> str:
     digest = hashlib.sha256(_json(header).encode())
     for name, array in sorted(arrays.items()):
         digest.update(_json([name, array.dtype.name, array.shape]).encode())
-        digest.update(array.ravel())
+        digest.update(array.ravel().data)
     return digest.hexdigest()
 
 

@@ -13,16 +13,16 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from conrf.cache import Cache
 from PIL import Image, ImageDraw
 
 from conrf import ConRF, Selection
-from conrf.cache import Cache
-from conrf.camera import STANDARD_SIDE
 from conrf.cli.evaluate import overlap, read_cases
 from conrf.fit.capture import open_capture
 from conrf.fit.dataset import Dataset
 from conrf.fit.pipeline import sample_views
 from conrf.highlight import highlight
+from conrf.options import STANDARD_SIDE
 from conrf.render.shot import Shot
 from conrf.render.stage import Stage
 from conrf.scene.selection.build import build_selection

@@ -7,11 +7,12 @@ from .errors import InputError, Notice
 
 if TYPE_CHECKING:
     from .model import ConRF
+    from .render.painting import Painting
     from .scene.selection.value import Selection
     from .style import Style
 
-__all__ = ["ConRF", "InputError", "Notice", "Selection", "Style"]
-_MODULES = {"ConRF": ".model", "Selection": ".scene.selection.value", "Style": ".style"}
+__all__ = ["ConRF", "InputError", "Notice", "Painting", "Selection", "Style"]
+_MODULES = {"ConRF": ".model", "Painting": ".render.painting", "Selection": ".scene.selection.value", "Style": ".style"}
 
 
 def __getattr__(name: str) -> Any:

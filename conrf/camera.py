@@ -1,10 +1,11 @@
 """A perspective camera with OpenCV's axes (right, down, forward) and lens model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of a view with this longer side
 OPENGL_AXES = np.array([1, -1, -1, 1])  # scales a pose's columns between OpenCV's axes and OpenGL's
 
 
@@ -18,6 +19,23 @@ class Camera:
     cx: float  # the first pixel's centre is (0.5, 0.5)
     cy: float
     distortion: tuple[float, ...] = (0.0, 0.0, 0.0, 0.0, 0.0)  # k1, k2, p1, p2, k3
+
+    @classmethod
+    def from_stored(cls, stored: Mapping[str, Any]) -> "Camera":
+        """The reverse of `dataclasses.asdict`, after a trip through JSON."""
+        pose, lens = np.array(stored["pose"], float).reshape(3, 4), np.array(stored["distortion"], float).reshape(5)
+        sizes = int(stored["width"]), int(stored["height"]), *(float(stored[name]) for name in ("fx", "fy", "cx", "cy"))
+        return cls(pose, *sizes, tuple(lens.tolist()))
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether its numbers are finite, and its sizes positive."""
+        sizes = float(self.width), float(self.height), self.fx, self.fy
+        return bool(np.isfinite([*self.pose.flat, *sizes, self.cx, self.cy, *self.distortion]).all()) and min(sizes) > 0
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.width, self.height
 
     @property
     def position(self) -> np.ndarray:

@@ -1,56 +1,41 @@
-"""The public API."""
+"""The public API. Its options are defined in options.py."""
 
 import os
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 import torch
 
-from .cache import Cache
-from .camera import OPENGL_AXES, STANDARD_SIDE
+from .camera import OPENGL_AXES
 from .device import usable_device
 from .errors import InputError
 from .io.files import PathLike, check_output
 from .io.hub import Repository
 from .io.pictures import Picture
-from .options import FitOptions, Quality
-from .render.look import Look, Selection
-from .render.shot import CameraPath, Shot, Size
+from .options import TRANSPARENT, CameraOptions, FitOptions, FrameOptions, Options, PaintOptions, SelectOptions
+from .render.cache import Cache
+from .render.frames import frames, masks
+from .render.look import PLACEMENT, Look, as_selection
+from .render.paint import paint
+from .render.painting import Painting
+from .render.shot import Shot
 from .render.splats import write_splats
 from .render.stage import Stage
 from .scene.file import Scene
+from .scene.selection.value import Selection
 from .style import Painter, Style
 
 if TYPE_CHECKING:
     from .fit.report import Report
 
-CACHE_BYTES = 900 * 2**20
-MAX_ARRAY_BYTES = 4 * 2**30  # of what `render` and `mask` return; `stream` has no such limit
+CACHE_BYTES = 1400 * 2**20
+MAX_ARRAY_BYTES = 4 * 2**30  # of what `render` and `mask` return; their streams have no such limit
+LOOK = PaintOptions, SelectOptions, *PLACEMENT
 
-
-class CameraOptions(TypedDict, total=False):
-    frames: int  # length of the orbit; 60 by default
-    size: Size  # the longer side, or (width, height); 504 by default
-    view: str | None  # one frame from the camera of the photo with this name
-    path: CameraPath | None  # one frame for each camera-to-world matrix, as in transforms.json; an array or a file
-
-
-class LookOptions(TypedDict, total=False):
-    select: str | None  # the style goes only on what this names
-    exclude: str | None  # names something like `select` that is not wanted
-    threshold: float  # nudges the selection: -1 takes more, 1 less
-    regions: Mapping[str | Selection, Style | None]  # more selections, each with its style; the first wins
-    rest: Style | None  # for all that is not selected; None leaves it as photographed
-    strength: float  # from 0, the plain render, to 1
-    refine: bool  # spend longer, for real brush strokes
-    keep_colours: bool  # take the style's strokes, and the scene's colours
-    stroke_size: float  # from 0.5 to 3
-
-
-class RenderOptions(CameraOptions, LookOptions, total=False):
-    pass
+Paint = Style | Painting | None  # None is the scene as photographed
 
 
 class ConRF:
@@ -85,111 +70,122 @@ class ConRF:
             return self.painter.style_from_image(image, via)
         raise InputError(f"Give a style as either a text or an image{'' if text is None else ', not both'}.")
 
-    def render(self, scene: PathLike, style: Style | None = None, **options: Unpack[RenderOptions]) -> np.ndarray:
-        """uint8 frames [T, H, W, 3] of a looping orbit. With no style, the plain render."""
-        stage, look = self._prepare(scene, style, options)
-        return _gather(stage, lambda: stage.frames(look), np.uint8, 3)
+    def paint(self, scene: PathLike, style: Style | None = None, **options: Any) -> Painting:
+        """The painted scene, to save or to give in place of a style. Takes `PaintOptions` and `SelectOptions`."""
+        _check_names(options, *LOOK)
+        return self._painted(scene, [style], options)[1][0]
 
-    def stream(
-        self, scene: PathLike, style: Style | None = None, **options: Unpack[RenderOptions]
-    ) -> Iterator[np.ndarray]:
+    def render(self, scene: PathLike, style: Paint = None, **options: Any) -> np.ndarray:
+        """uint8 frames [T, H, W, 3] of a looping orbit. Takes the options of `paint`, of cameras and of frames."""
+        shot, make = self._frames(scene, style, options)
+        return _gather(shot, make, np.uint8, 4 if options.get("background") == TRANSPARENT else 3)
+
+    def stream(self, scene: PathLike, style: Paint = None, **options: Any) -> Iterator[np.ndarray]:
         """The frames of `render`, each made as it is asked for."""
-        stage, look = self._prepare(scene, style, options)
-        return stage.frames(look)
+        return self._frames(scene, style, options)[1]()
 
-    def mask(
-        self,
-        scene: PathLike,
-        text: str,
-        *,
-        exclude: str | None = None,
-        threshold: float = 0,
-        **options: Unpack[CameraOptions],
-    ) -> np.ndarray:
+    def mask(self, scene: PathLike, text: str | Selection, **options: Any) -> np.ndarray:
         """float32 [T, H, W] in 0..1: what `text` selects in the frames of `render`. An empty one gives a Notice."""
-        _check_names(options, CameraOptions)
-        selection, stage = Selection(text, exclude, threshold), self._stage(scene, options)
-        return _gather(stage, lambda: stage.masks(selection), np.float32)
+        return _gather(*self._masks(scene, text, options), np.float32)
 
-    def export(
-        self, scene: PathLike, output: PathLike, style: Style | None = None, **options: Unpack[LookOptions]
-    ) -> None:
-        """Write the stylized scene as a Gaussian-splat PLY."""
-        _check_names(options, LookOptions)
+    def stream_mask(self, scene: PathLike, text: str | Selection, **options: Any) -> Iterator[np.ndarray]:
+        """The frames of `mask`, each made as it is asked for."""
+        return self._masks(scene, text, options)[1]()
+
+    def export(self, scene: PathLike, output: PathLike, style: Paint = None, **options: Any) -> None:
+        """Write the stylized scene as a Gaussian-splat PLY. Takes the options of `paint`."""
+        _check_names(options, *LOOK)
         check_output(output, [".ply"], [self.repository.scene_file(scene)])
-        write_splats(output, *self._prepare(scene, style, RenderOptions(**options)))
+        stage, (painting,) = self._painted(scene, [style], options)
+        write_splats(output, stage, painting)
 
-    def orbit(self, scene: PathLike, frames: int = 60) -> np.ndarray:
-        """The default orbit as matrices [T, 4, 4] that `path=` takes: a starting point for a path of one's own."""
-        cameras = self._stage(scene, {"frames": frames}).shot.cameras
+    def orbit(self, scene: PathLike, frames: int = CameraOptions.frames, **options: Any) -> np.ndarray:
+        """The cameras of `render` as matrices [T, 4, 4] that `path=` takes. Takes `move` and `amount`."""
+        _check_names(options, "move", "amount")
+        cameras = self.stage(scene).shot(CameraOptions.of(options | {"frames": frames})).cameras
         return np.stack([np.vstack([camera.pose * OPENGL_AXES, [0, 0, 0, 1]]) for camera in cameras])
 
-    def fit(
-        self,
-        capture: PathLike,
-        output: PathLike,
-        *,
-        quality: Quality = "standard",
-        megabytes: float | None = None,
-        hold_out: bool = False,
-        window: int | None = None,
-    ) -> "Report":
-        """Make the scene file `output` from a folder, zip or video. Called again after an interruption, it resumes.
-
-        `window`, in pixels, swaps in the paper's selection features, one CLIP embedding a window, for comparison.
-        """
+    def fit(self, capture: PathLike, output: PathLike, **options: Any) -> "Report":
+        """Make the scene file `output` from a folder, zip or video. Takes `FitOptions`. Called again, it resumes."""
         from .fit.pipeline import fit  # rendering starts sooner without it
 
-        return fit(self.painter, Path(capture), Path(output), FitOptions(quality, megabytes, hold_out, window))
+        _check_names(options, FitOptions)
+        return fit(self.painter, Path(capture), Path(output), FitOptions.of(options))
 
     def open(self, scene: PathLike) -> Scene:
         """The scene itself, read from its file on first use."""
-        return self._open(scene)[0]
+        return self.stage(scene).scene
 
-    def _open(self, scene: PathLike) -> tuple[Scene, tuple[object, ...]]:
+    def stage(self, scene: PathLike) -> Stage:
+        """The scene with its key views, for work below this API."""
         path = self.repository.scene_file(scene)
+
+        def read() -> Scene:
+            if (opened := Scene.load(path)).basis_id != self.painter.basis_id:
+                raise InputError(
+                    f"{path} was fitted with other style weights (feature basis {opened.basis_id}, not "
+                    f"{self.painter.basis_id}). Load those weights, or fit the scene again."
+                )
+            return opened
+
         status = os.stat(path)
-        name = path.resolve(), status.st_size, status.st_mtime_ns
-        opened = self.cache.get(name, lambda: Scene.load(path))
-        if opened.basis_id != self.painter.basis_id:
-            raise InputError(
-                f"{path} was fitted with other style weights (feature basis {opened.basis_id}, not "
-                f"{self.painter.basis_id}). Load those weights, or fit the scene again."
-            )
-        return opened, name
+        return Stage(read, (path.resolve(), status.st_size, status.st_mtime_ns), self.painter, self.cache)
 
-    def _stage(self, scene: PathLike, options: CameraOptions) -> Stage:
-        opened, name = self._open(scene)
-        get: Callable[..., Any] = options.get
-        shot = Shot.plan(opened, get("frames", 60), get("size", STANDARD_SIDE), get("view"), get("path"))
-        return Stage(opened, shot, self.painter, self.cache, name)
+    def _painted(self, scene: PathLike, paints: list[Paint], options: dict[str, Any]) -> tuple[Stage, list[Painting]]:
+        """Each of `paints` as a painting of `scene`, all on the same key views."""
+        stage, strength = self.stage(scene), PaintOptions.of(options).strength
+        looks = [each if isinstance(each, Painting) else Look.of(each, options) for each in paints]
+        given = [each for each in looks if isinstance(each, Painting)]
+        if len(given) == len(looks) and (fixed := _given(options, *LOOK) - {"strength"}):
+            raise InputError(f"A painting is finished, so {min(fixed)} cannot change it. Paint again from its style.")
+        if any(painting.scene_id != stage.scene_id for painting in given):
+            raise InputError(f"This painting belongs to another scene than {scene}, or to an earlier fit of it.")
+        if len({tuple(camera.key for camera in each.cameras) for each in given if each.cameras}) > 1:
+            raise InputError("These paintings have different key views. Paint one of them again.")
+        stage = replace(stage, stored_keys=next((each.cameras for each in given if each.cameras), None))
+        paintings = [each if isinstance(each, Painting) else paint(stage, each) for each in looks]
+        return stage, [replace(p, strength=strength) if options.get("strength") is not None else p for p in paintings]
 
-    def _prepare(self, scene: PathLike, style: Style | None, options: RenderOptions) -> tuple[Stage, Look]:
-        _check_names(options, RenderOptions)
-        get: Callable[..., Any] = options.get
-        regions = [(Selection(key) if isinstance(key, str) else key, own) for key, own in get("regions", {}).items()]
-        rest, select = get("rest"), get("select")
-        if select is not None:
-            regions.insert(0, (Selection(select, get("exclude"), get("threshold", 0)), style))
-        elif get("exclude") or get("threshold") or (rest is not None and not regions):
-            raise InputError("Rest, exclude and threshold need a selection. Say what to select.")
-        elif rest is not None and style is not None:
-            raise InputError("With regions, give the style of everything else as either the style or rest, not both.")
-        else:
-            rest = rest or style
-        controls = get("strength", 1), get("refine", False), get("keep_colours", False), get("stroke_size", 1)
-        look = Look(tuple(regions), rest, *controls)
-        return self._stage(scene, options), look
+    def _frames(self, scene: PathLike, style: Paint, options: dict[str, Any]) -> tuple[Shot, Callable[[], Any]]:
+        _check_names(options, CameraOptions, FrameOptions, "dissolve_to", *LOOK)
+        shot, framing = self.stage(scene).shot(CameraOptions.of(options)), FrameOptions.of(options)
+        paints = [style] if options.get("dissolve_to") is None else [style, options["dissolve_to"]]
+        if len(paints) == 1 and framing.dissolve != FrameOptions.dissolve:
+            raise InputError("A dissolve needs a style to dissolve to.")
+        if framing.background and not _has_subject(style, options) and not self.stage(scene).isolated:
+            raise InputError("Nothing shows behind this scene. Select something, and give the rest no style.")
+        return shot, lambda: frames(*self._painted(scene, paints, options), shot, framing)
 
-
-def _check_names(options: Mapping[str, object], known: type) -> None:
-    if unknown := options.keys() - known.__annotations__.keys():
-        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(known.__annotations__)}.")
+    def _masks(self, scene: PathLike, text: str | Selection, options: Mapping[str, Any]) -> tuple[Shot, Callable]:
+        _check_names(options, CameraOptions, "exclude", "threshold")
+        selection, stage = as_selection(text, SelectOptions.of(options)), self.stage(scene)
+        shot = stage.shot(CameraOptions.of(options))
+        return shot, lambda: masks(stage, shot, stage.mask(selection))
 
 
-def _gather(stage: Stage, make: Callable[[], Iterator[np.ndarray]], dtype: type, *channels: int) -> np.ndarray:
-    first = stage.shot.cameras[0]
-    frame = np.dtype((dtype, (first.height, first.width, *channels)))
-    if frame.itemsize * len(stage.shot.cameras) > MAX_ARRAY_BYTES:
-        raise InputError(f"These frames would take over {MAX_ARRAY_BYTES >> 30} GB. Ask for fewer, or use `stream`.")
-    return np.fromiter(make(), frame, len(stage.shot.cameras))
+def _has_subject(style: Paint, options: Mapping[str, Any]) -> bool:
+    if isinstance(style, Painting):
+        return style.subject is not None
+    look = Look.of(style, options)
+    return bool(look.regions) and look.rest is None
+
+
+def _names(groups: tuple[type[Options] | str, ...]) -> list[str]:
+    return [name for group in groups for name in ([group] if isinstance(group, str) else group.described())]
+
+
+def _given(options: Mapping[str, Any], *groups: type[Options] | str) -> set[str]:
+    return {name for name in _names(groups) if options.get(name) is not None}
+
+
+def _check_names(options: Mapping[str, Any], *groups: type[Options] | str) -> None:
+    if unknown := options.keys() - _names(groups):
+        raise TypeError(f"Unknown option {min(unknown)!r}. The options are {', '.join(_names(groups))}.")
+
+
+def _gather(shot: Shot, make: Callable[[], Iterator[np.ndarray]], dtype: type, *channels: int) -> np.ndarray:
+    frame = np.dtype((dtype, (*shot.cameras[0].size[::-1], *channels)))
+    if frame.itemsize * len(shot.cameras) > MAX_ARRAY_BYTES:
+        stream = "stream" if channels else "stream_mask"
+        raise InputError(f"These frames would take over {MAX_ARRAY_BYTES >> 30} GB. Ask for fewer, or use `{stream}`.")
+    return np.fromiter(make(), frame, len(shot.cameras))

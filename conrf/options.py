@@ -7,13 +7,14 @@ Nothing heavy is imported here, so that `conrf --help` is instant.
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, get_args
 
 from .errors import InputError, check_range
 
 STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of a view with this longer side
 MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096
+TRANSPARENT = "transparent"
 
 Move = Literal["orbit", "swing", "push-in"]
 Quality = Literal["draft", "standard", "best"]
@@ -80,19 +81,71 @@ class Options:
 
 
 @dataclass(frozen=True)
-class CameraOptions(Options):
-    frames: int = option(60, "the length of the clip", int, (1, MAX_FRAMES))
-    size: Any = option(STANDARD_SIDE, "the longer side, or WIDTHxHEIGHT", metavar="SIZE")
-    view: str | None = option(None, "one frame, from the camera of the capture's photo with this name", metavar="PHOTO")
-    path: Any = option(None, "cameras of your own: a transforms.json, or a path from nerfstudio", metavar="FILE")
-
-
-@dataclass(frozen=True)
 class PaintOptions(Options):
     strength: float = option(1.0, "how far to go from the plain render to the style", float, (0, 1))
     refine: bool = option(False, "spend longer: real brush strokes from a picture, the thing itself from a text", bool)
-    keep_colours: bool = option(False, "the style's strokes, in the scene's colours", bool)
+    seed: int = option(0, "another number gives another refinement", int, (0, 2**31 - 1))
+    strokes: float | None = option(None, "the share of patch strokes, if not the style's own", float, (0, 1))
     stroke_size: float = option(1.0, "how broad the strokes are", float, (0.5, 3))
+    keep_colours: bool = option(False, "the style's strokes, in the scene's colours", bool)
+
+
+@dataclass(frozen=True)
+class SelectOptions(Options):
+    select: Any = option(None, 'style only what this names, such as "the flower"', metavar="TEXT")
+    exclude: str | None = option(None, "something to leave out of the selection", metavar="TEXT")
+    threshold: float = option(0.0, "lower selects more, and higher less", float, (-1, 1))
+
+
+@dataclass(frozen=True)
+class CameraOptions(Options):
+    frames: int = option(60, "the length of the clip", int, (1, MAX_FRAMES))
+    size: Any = option(STANDARD_SIDE, "the longer side, or WIDTHxHEIGHT", metavar="SIZE")
+    move: Move = option("orbit", "how the camera moves", choices=get_args(Move))
+    amount: float = option(1.0, "how far it moves", float, (0, 2))
+    fov: float | None = option(None, "the vertical field of view in degrees, if not the photos' own", float, (5, 120))
+    view: str | None = option(None, "one frame, from the camera of the capture's photo with this name", metavar="PHOTO")
+    path: Any = option(None, "cameras of your own: a transforms.json, or a path from nerfstudio", metavar="FILE")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.sides) not in (1, 2):
+            raise InputError(f"Size must be the longer side or (width, height), not {self.size!r}.")
+        for side in self.sides:
+            Option(None, "", int, (MIN_SIDE, MAX_SIDE)).check("size", side)
+        moved = (self.move, self.amount) != (CameraOptions.move, CameraOptions.amount)
+        if moved + (self.view is not None) + (self.path is not None) > 1:
+            raise InputError("Give either a view, a camera path or a move, not two of them.")
+
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return tuple(self.size) if isinstance(self.size, tuple | list) else (self.size,)
+
+
+@dataclass(frozen=True)
+class FrameOptions(Options):
+    background: str | None = option(
+        None,
+        f'behind an object or a selection: a colour such as black, or "{TRANSPARENT}"',
+        metavar="COLOUR",
+    )
+    dissolve: tuple[float, float] = option(
+        (0.25, 0.75), "when a dissolve starts and ends, as shares of the clip", metavar="START,END"
+    )
+
+    def __post_init__(self) -> None:
+        from PIL import ImageColor
+
+        if self.background not in (None, TRANSPARENT):
+            try:
+                ImageColor.getrgb(str(self.background))
+            except ValueError as error:
+                example = f'a colour such as "black" or "#00ff00", or "{TRANSPARENT}"'
+                raise InputError(f"The background must be {example}, not {self.background!r}.") from error
+        if not isinstance(self.dissolve, tuple | list) or len(self.dissolve) != 2:
+            raise InputError(f"Dissolve must be a start and an end, such as (0.25, 0.75), not {self.dissolve!r}.")
+        check_range("the start of the dissolve", self.dissolve[0], 0, 1)
+        check_range("the end of the dissolve", self.dissolve[1], self.dissolve[0], 1)
 
 
 @dataclass(frozen=True)

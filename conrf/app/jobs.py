@@ -100,7 +100,5 @@ def _original_video(model: ConRF, order: Order) -> Path:
     def encode() -> np.ndarray:
         return np.fromfile(write_frames(path, model.stream(order.scene, **cameras))[0], np.uint8)
 
-    model.cache.get(("original video", order.scene, order.scene.stat().st_mtime_ns, *cameras.items()), encode).tofile(
-        path
-    )
+    model.cache.paintings.get(("original", model.stage(order.scene).name, *cameras.items()), encode).tofile(path)
     return path

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..camera import STANDARD_SIDE
 from ..errors import InputError
+from ..options import STANDARD_SIDE
 from ..recipe import Recipe
 
 MAX_TEXT = 2000  # characters; CLIP reads about 300

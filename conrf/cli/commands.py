@@ -4,9 +4,13 @@ import os
 import re
 import warnings
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
 from itertools import chain, count
 from pathlib import Path
+from threading import Event
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -14,25 +18,31 @@ import numpy as np
 from ..errors import InputError, Notice
 from ..highlight import highlight
 from ..io.files import check_output
+from ..options import TRANSPARENT, CameraOptions, FitOptions, FrameOptions, PaintOptions, SelectOptions
+from ..progress import listening
 from ..recipe import Recipe
 from ..video import check_frames_output, write_frames
 
 if TYPE_CHECKING:
     from ..model import ConRF
+    from ..scene.selection.value import Selection
 
-CONTROLS = ("select", "exclude", "threshold", "strength", "refine", "keep_colours", "stroke_size")
+STYLE_FLAGS = ("", "mix_", "rest_", "to_")  # each goes before text, image and style
+INPUTS = ("scene", "path", "mask", "painting", *(flag + kind for flag in STYLE_FLAGS for kind in ("image", "style")))
 
 
 def render(args: Namespace) -> None:
-    output = _frames_output(args, _style_label(args))
-    model, look = _model_and_look(args, output)
-    _write(output, model.stream(args.scene, **look, **_cameras(args)), args.fps)
+    options = FrameOptions.among(vars(args)) | CameraOptions.among(vars(args))
+    output = _frames_output(args, _style_label(args), FrameOptions.of(options).background == TRANSPARENT)
+    model, look = _model_and_look(args)
+    _write(output, model.stream(args.scene, **look, **options), args.fps)
 
 
 def mask(args: Namespace) -> None:
-    output, cameras = _frames_output(args, f"mask {args.select}"), _cameras(args)
+    output, cameras = _frames_output(args, f"mask {args.select or ''}"), CameraOptions.among(vars(args))
+    options = SelectOptions.among(vars(args)) | {"select": _selection(args) or ""}
     model = _model(args)
-    masks = model.mask(args.scene, args.select, exclude=args.exclude, threshold=args.threshold, **cameras)
+    masks = model.stream_mask(args.scene, options.pop("select"), **options, **cameras)
     if args.matte:
         _write(output, ((255 * mask).round().astype(np.uint8)[..., None].repeat(3, 2) for mask in masks), args.fps)
     else:
@@ -41,8 +51,8 @@ def mask(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     output = Path(args.output or _unused(f"{Path(args.scene).stem} {_style_label(args)}", ".ply"))
-    check_output(output, [".ply"])
-    model, look = _model_and_look(args, output)
+    check_output(output, [".ply"], _inputs(args))
+    model, look = _model_and_look(args)
     model.export(args.scene, output, **look)
     print(output)
 
@@ -50,9 +60,7 @@ def export(args: Namespace) -> None:
 def fit(args: Namespace) -> None:
     output = Path(args.output or _unused(Path(os.path.abspath(args.capture)).stem, ".safetensors"))
     check_output(output, [".safetensors"], kind="scene")
-    print(
-        _model(args).fit(args.capture, output, quality=args.quality, megabytes=args.megabytes, hold_out=args.hold_out)
-    )
+    print(_model(args).fit(args.capture, output, **FitOptions.among(vars(args))))
 
 
 def app(args: Namespace) -> None:
@@ -100,41 +108,90 @@ def _model(args: Namespace) -> "ConRF":
     return ConRF.from_pretrained(args.weights, device=args.device)
 
 
-def _model_and_look(args: Namespace, output: Path) -> tuple["ConRF", dict[str, Any]]:
-    second = Recipe(args.mix_text, args.mix_image, args.mix_style, args.via)
-    style = Recipe(args.text, args.image, args.style, args.via, second, args.mix_amount)
-    rest = Recipe(args.rest_text, args.rest_image, args.rest_style, args.via)
-    if not style and (args.save_style or (args.select is not None and not rest)):
-        raise InputError(f"{'--save-style' if args.save_style else '--select'} needs a style. Give --text or --image.")
-    if args.save_style:
-        check_output(Path(args.save_style), [".safetensors"], kind="style")
-    inputs = {os.path.realpath(path) for path in (args.scene, style.image, second.image, rest.image) if path}
-    if clash := next((path for path in (output, args.save_style) if path and os.path.realpath(path) in inputs), None):
-        raise InputError(f"{clash} is also an input, and would be lost. Give the output another name.")
+def _model_and_look(args: Namespace) -> tuple["ConRF", dict[str, Any]]:
+    """The model, and the arguments that say how to paint. Styles and paintings are saved on the way."""
+    first, second, rest, later = (
+        Recipe(*(vars(args).get(flag + kind) for kind in ("text", "image", "style")), args.via) for flag in STYLE_FLAGS
+    )
+    style = replace(first, other=second, amount=args.mix_amount)
+    look = PaintOptions.among(vars(args)) | SelectOptions.among(vars(args)) | {"select": _selection(args)}
+    _check_look(args, style, bool(rest or later or vars(args).get("background")), look)
     model = _model(args)
-    model.repository.scene_file(args.scene)  # a misspelt scene is found before CLIP is downloaded
-    look = {name: getattr(args, name) for name in CONTROLS}
-    look.update(style=style.make(model), rest=rest.make(model))
+    with _preparing(model, args, bool(style or rest)):
+        look.update(style=style.make(model), rest=rest.make(model))
     if args.save_style:
         look["style"].save(args.save_style)
-    if not style and not rest:
+    if args.painting:
+        from ..render.painting import Painting
+
+        look["style"] = Painting.load(args.painting)
+    elif args.save_painting:
+        painting = model.paint(args.scene, **look)
+        painting.save(args.save_painting)
+        look = (look if later else {}) | {"style": painting}
+    elif not (style or rest or later or look["select"]):
         warnings.warn("With no style, the scene is left as photographed. Give --text or --image.", Notice, stacklevel=1)
-    return model, look
+    return model, look | ({"dissolve_to": later.make(model)} if later else {})
 
 
-def _cameras(args: Namespace) -> dict[str, Any]:
-    return {name: value for name in ("frames", "size", "view", "path") if (value := getattr(args, name)) is not None}
+def _check_look(args: Namespace, style: Recipe, has_other_use: bool, look: dict[str, Any]) -> None:
+    PaintOptions.of(look)
+    if args.painting and (style or args.save_painting):
+        raise InputError("A painting is finished. Give either --painting, or a style to paint with.")
+    if not style and (args.save_style or (look["select"] is not None and not has_other_use and not args.painting)):
+        needy = "--save-style" if args.save_style else "A selection"
+        raise InputError(f"{needy} needs a style. Give --text or --image.")
+    saved = {kind: path for kind in ("style", "painting") if (path := vars(args)[f"save_{kind}"])}
+    if len(set(map(os.path.realpath, saved.values()))) < len(saved):
+        raise InputError("Give the style and the painting different names.")
+    for kind, path in saved.items():
+        check_output(path, [".safetensors"], _inputs(args), kind=kind)
 
 
-def _frames_output(args: Namespace, label: str) -> Path:
-    suffix = ".png" if args.view is not None or args.frames == 1 else ".mp4"
+@contextmanager
+def _preparing(model: "ConRF", args: Namespace, wanted: bool) -> Iterator[None]:
+    """Trace the scene in the background, since importing an encoder for the style keeps only one core busy."""
+    stage, done = model.stage(args.scene), Event()
+    shot = stage.shot(CameraOptions.of(vars(args)))  # a wrong scene or path is found before CLIP is downloaded
+
+    def prepare() -> None:
+        with listening(lambda *_: None):
+            for camera in shot.cameras if args.command == "render" else ():
+                if wanted and not done.is_set():
+                    stage.taps(camera)
+
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(prepare)
+        try:
+            yield
+        finally:
+            done.set()
+
+
+def _selection(args: Namespace) -> "str | Selection | None":
+    if not (args.clicks or args.mask):
+        if args.on:
+            raise InputError("--on says where --click and --mask lie. Give one of them.")
+        return args.select
+    from ..scene.selection.value import Selection
+
+    return Selection(args.select, clicks=tuple(args.clicks), view=args.on, mask=args.mask)
+
+
+def _inputs(args: Namespace) -> list[str | None]:
+    return [vars(args).get(name) for name in INPUTS]
+
+
+def _frames_output(args: Namespace, label: str, alpha: bool = False) -> Path:
+    still = args.view is not None or (args.frames == 1 and args.path is None)
+    suffix = ".png" if still else ".mov" if alpha else ".mp4"
     output = Path(args.output or _unused(f"{Path(args.scene).stem} {label}", suffix))
-    check_frames_output(output, args.fps)
+    check_frames_output(output, args.fps, inputs=_inputs(args), alpha=alpha, still=still)
     return output
 
 
 def _style_label(args: Namespace) -> str:
-    return args.text or Path(args.image or args.style or "").stem
+    return args.text or Path(args.image or args.style or args.painting or "").stem
 
 
 def _unused(words: str, suffix: str) -> Path:

@@ -1,15 +1,19 @@
 """The `conrf` command's arguments and exit codes. Nothing heavy is imported before they have been read."""
 
 import argparse
+import atexit
 import gc
+import os
 import re
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from functools import partial
+from typing import Any, NoReturn
 
 from ..errors import InputError, noticing
-from ..options import EFFORTS
+from ..options import CameraOptions, FitOptions, FrameOptions, Options, PaintOptions, SelectOptions
+from ..recipe import Recipe
 
 EXAMPLES = """examples:
   conrf render flower --text "fire" -o fire.mp4
@@ -28,11 +32,11 @@ class Parser(argparse.ArgumentParser):
 def run() -> NoReturn:
     """The whole process."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
-    gc.set_threshold(200_000)  # importing torch and numba makes many objects and little garbage
+    gc.set_threshold(2_000_000)  # importing torch and its kin makes many objects and little garbage
     status = main()
-    if "triton" not in sys.modules:  # which would report its frozen objects as leaks
-        gc.freeze()  # spares the interpreter a last search through them
-    sys.exit(status)
+    atexit._run_exitfuncs()
+    sys.stdout.flush()
+    os._exit(status)  # taking those objects apart would add a second
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,27 +76,27 @@ def make_parser() -> Parser:
         return own
 
     render = command("render", "render a stylized orbit of a scene")
-    _scene(render, ".mp4, .gif, .webp, or .png or .jpg for a still or numbered frames")
+    _scene(render, ".mp4, .mov, .webm, .gif, .webp, or .png or .jpg for a still or numbered frames")
     _look(render)
+    _style(render, "a style to dissolve to during the clip", "to-")
+    _add_options(render.add_argument_group("frames"), FrameOptions, dissolve=_pair)
     _cameras(render)
 
-    mask = command("mask", "show what a phrase selects")
+    mask = command("mask", "show what a phrase or a click selects")
     _scene(mask, "in any of render's formats")
-    mask.add_argument("select", metavar="TEXT", help='what to select, such as "the flower"')
+    mask.add_argument("select", nargs="?", metavar="TEXT", help='what to select, such as "the flower"')
     mask.add_argument("--matte", action="store_true", help="write white on black, without the scene")
-    _selection(mask)
+    _selection(mask, skip="select")
     _cameras(mask)
 
     export = command("export", "write a stylized scene as Gaussian splats")
     _scene(export, "a .ply")
     _look(export)
 
-    add = command("fit", "make a scene from photos or a video").add_argument
-    add("capture", help="a folder, a zip or a video")
-    add("-o", "--output", metavar="FILE", help="a .safetensors (default: named after the capture)")
-    add("--quality", choices=list(EFFORTS), default="standard", help="how long to work (default: standard)")
-    add("--hold-out", action="store_true", help="never train on the photos that are scored")
-    add("--megabytes", type=float, metavar="N", help="the largest size of the file (default: set by the quality)")
+    fit = command("fit", "make a scene from photos or a video")
+    fit.add_argument("capture", help="a folder, a zip or a video")
+    fit.add_argument("-o", "--output", metavar="FILE", help="a .safetensors (default: named after the capture)")
+    _add_options(fit, FitOptions)
 
     add = command("app", "open the web app").add_argument
     add("scenes", nargs="*", metavar="SCENE", help="more scenes for the gallery: files, or owner/repo/name")
@@ -126,28 +130,35 @@ def make_parser() -> Parser:
 
 
 def _scene(parser: Parser, formats: str) -> None:
-    parser.add_argument("scene", help="flower, fern, horns, chair, fruit, a scene file, or owner/repo/name on the Hub")
+    parser.add_argument("scene", help="a shipped scene such as flower, a scene file, or owner/repo/name on the Hub")
     parser.add_argument("-o", "--output", metavar="FILE", help=f"{formats} (default: named after what it shows)")
 
 
+def _add_options(group: argparse._ActionsContainer, options: type[Options], skip: str = "", **parsers: Any) -> None:
+    """A flag for each of `options`. One that is not given stays None, so that the API applies the default."""
+    for name, (default, text, kind, between, choices, metavar) in options.described().items():
+        flags = dict.fromkeys(f"--{spelling}".replace("_", "-") for spelling in (name, name.replace("colour", "color")))
+        notes = [f"{between[0]} to {between[1]}"] if between else []
+        notes += [f"default: {default}"] if default is not None else []
+        if kind is bool:
+            group.add_argument(*flags, action="store_true", default=None, help=text)
+        elif name != skip:
+            text = f"{text} ({'; '.join(notes)})" if notes else text
+            metavar = metavar or {int: "N", float: "X"}.get(kind)
+            group.add_argument(*flags, type=parsers.get(name, kind), choices=choices, metavar=metavar, help=text)
+
+
 def _look(parser: Parser) -> None:
-    add = _style(parser, "style", "").add_argument
-    add(
-        "--via",
-        choices=["vgg", "clip"],
-        default="vgg",
-        help="an image's own strokes (vgg), or those of its kind (clip)",
-    )
+    group = _style(parser, "style", "")
+    add = group.add_argument
+    add("--painting", metavar="FILE", help="saved by --save-painting, in place of a style")
+    add("--via", choices=["vgg", "clip"], default="vgg", help="an image's own strokes, or those of its kind (clip)")
     add("--save-style", metavar="FILE", help="also save the style, mixed if it is a mix")
-    add("--strength", type=float, default=1, metavar="X", help="from 0, the plain render, to 1 (default)")
-    add("--refine", action="store_true", help="spend longer, for real brush strokes")
-    add("--keep-colours", "--keep-colors", action="store_true", help="the style's strokes, in the scene's colours")
-    add("--stroke-size", type=float, default=1, metavar="X", help="from 0.5 to 3 (default: 1)")
+    add("--save-painting", metavar="FILE", help="also save the painted scene, so that it is refined only once")
+    _add_options(group, PaintOptions)
     add = _style(parser, "a second style to mix in", "mix-").add_argument
-    add("--mix-amount", type=float, default=0.5, metavar="X", help="its share, from 0 to 1 (default: 0.5)")
-    local = parser.add_argument_group("selection")
-    local.add_argument("--select", metavar="TEXT", help='style only what this names, such as "the flower"')
-    _selection(local)
+    add("--mix-amount", type=float, default=Recipe.amount, metavar="X", help="its share (0 to 1; default: %(default)s)")
+    _selection(parser)
     _style(parser, "a style for all that is not selected (default: as photographed)", "rest-")
 
 
@@ -159,18 +170,28 @@ def _style(parser: Parser, title: str, prefix: str) -> argparse._ArgumentGroup:
     return group
 
 
-def _selection(group: argparse._ActionsContainer) -> None:
-    group.add_argument("--exclude", metavar="TEXT", help="something similar that is not wanted")
-    group.add_argument("--threshold", type=float, default=0, metavar="X", help="-1 selects more, 1 less (default: 0)")
+def _selection(parser: Parser, skip: str = "") -> None:
+    group = parser.add_argument_group("selection")
+    _add_options(group, SelectOptions, skip)
+    click = partial(group.add_argument, dest="clicks", action="append", default=[], metavar="X,Y")
+    click("--click", type=lambda text: (*_pair(text), True), help="add the thing here, in 0..1 from the top left")
+    click("--click-away", type=lambda text: (*_pair(text), False), help="take away the thing here")
+    group.add_argument("--mask", metavar="FILE", help="a picture of what to select, white on black")
+    group.add_argument("--on", metavar="PHOTO", help="the photo that these lie on (default: the orbit's first frame)")
 
 
 def _cameras(parser: Parser) -> None:
-    add = parser.add_argument_group("cameras").add_argument
-    add("--frames", type=int, metavar="N", help="the length of the orbit (default: 60)")
-    add("--size", type=_size, help="the longer side, or WIDTHxHEIGHT (default: 504)")
-    add("--view", metavar="PHOTO", help="one frame, from the camera of the capture's photo with this name")
-    add("--path", metavar="FILE", help="cameras of your own, laid out as in transforms.json")
-    add("--fps", type=float, default=30, metavar="N", help="frames per second (default: 30)")
+    group = parser.add_argument_group("cameras")
+    _add_options(group, CameraOptions, size=_size)
+    group.add_argument("--fps", type=float, default=30, metavar="N", help="frames per second (default: 30)")
+
+
+def _pair(text: str) -> tuple[float, float]:
+    try:
+        first, second = map(float, text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"give two numbers such as 0.4,0.6, not {text!r}") from None
+    return first, second
 
 
 def _size(text: str) -> int | tuple[int, int]:

@@ -9,11 +9,10 @@ import numpy as np
 from ..camera import Camera
 from .grid import Grid
 from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY, Tracer
-from .simd import in_parallel, inline, kernel
+from .simd import inline, kernel
 from .space import Space, cube_point, unit_point
 
 f = np.float32
-STRIDE = 4  # pixels between the rays that outline a surface
 SMOOTH = 13.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
 BAND = 1 << 19  # rays traced together
 
@@ -32,9 +31,7 @@ class View:
 class Field:
     space: Space
     grid: Grid
-    pixels: (
-        np.ndarray
-    )  # [3]: the cube's half sides in pixels of a 504-pixel view. A "place" is a cube point times this.
+    pixels: np.ndarray  # [3]: the cube's half sides in pixels of a usual view. A "place" is a cube point times this.
 
     @cached_property
     def tracer(self) -> Tracer:
@@ -49,6 +46,11 @@ class Field:
     def depth_pixels(self) -> float:
         """About how many pixels one unit of a ray's s spans."""
         return float(self.pixels[2] if self.space.kind == "forward" else self.pixels.mean())
+
+    @property
+    def detail(self) -> float:
+        """Texels for each pixel of a usual view."""
+        return float(self.grid.shape[0] / (2 * self.pixels[0]))
 
     def picture(self, camera: Camera, exposure: Any = (1, 1, 1)) -> np.ndarray:
         """uint8 [H, W, 3]."""
@@ -67,22 +69,6 @@ class Field:
         _locate(rays, traced, self.space.contracted, self.pixels, f(SMOOTH / self.depth_pixels), places, points)
         opacity = traced[:, OPACITY].reshape(shape).copy() if self.isolated else np.ones(shape, f)
         return View(picture.reshape(*shape, 3) / f(255), opacity, places.reshape(*shape, 3), points.reshape(*shape, 3))
-
-    def surface(self, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
-        """Each pixel's ray and its trace without colour. Where the surface is smooth, traces are interpolated."""
-        rays = self.space.camera_rays(camera)
-        rows, columns = (np.minimum(np.arange(0, n + STRIDE - 1, STRIDE), n - 1) for n in (camera.height, camera.width))
-        haste = 1.7 if self.space.kind == "forward" else 1  # a spiral's small parallax needs no finer depth
-        outline = self.tracer.trace(rays.take((rows[:, None] * camera.width + columns).ravel(), 0), False, haste)
-        outline = outline.reshape(len(rows), len(columns), -1)
-        traced = np.empty((camera.height, camera.width, outline.shape[-1]), f)
-        rough = np.zeros(traced.shape[:2], bool)
-        settings = self.isolated, f(SMOOTH / self.depth_pixels)
-        in_parallel(lambda _, span: _fill(outline, span.start, span.stop, *settings, traced, rough), len(rows) - 1)
-        flat, edges = traced.reshape(len(rays), -1), np.flatnonzero(rough)
-        if len(edges):
-            flat[edges] = self.tracer.trace(rays.take(edges, 0), False, haste)
-        return rays, flat
 
 
 @inline
@@ -112,33 +98,3 @@ def _locate(rays: Any, traced: Any, contracted: Any, pixels: Any, smooth: Any, p
         place = cube_point(point, contracted)
         for i in range(3):
             places[r, i], points[r, i] = place[i] * pixels[i], point[i]
-
-
-@kernel
-def _fill(outline: Any, first: Any, last: Any, isolated: Any, smooth: Any, traced: Any, rough: Any) -> None:
-    """Interpolate between the outline's rays, in its rows `first` to `last`, and mark where that will not do."""
-    height, width = rough.shape
-    for i in range(first, last):
-        top, bottom = i * STRIDE, min(i * STRIDE + STRIDE, height - 1)
-        for j in range(outline.shape[1] - 1):
-            left, right = j * STRIDE, min(j * STRIDE + STRIDE, width - 1)
-            corners = outline[i, j], outline[i, j + 1], outline[i + 1, j], outline[i + 1, j + 1]
-            a, b, c, d = _mean(corners[0]), _mean(corners[1]), _mean(corners[2]), _mean(corners[3])
-            opacities = corners[0][OPACITY], corners[1][OPACITY], corners[2][OPACITY], corners[3][OPACITY]
-            edge = max(a, b, c, d) - min(a, b, c, d) > smooth
-            if isolated:
-                edge = max(opacities) > 0 and (edge or min(opacities) < f(0.97))
-            for y in range(top, bottom + (bottom == height - 1)):
-                down = f(y - top) / f(bottom - top)
-                for x in range(left, right + (right == width - 1)):
-                    rough[y, x] = edge and (y != top or x != left)
-                    across = f(x - left) / f(right - left)
-                    for k in range(OPACITY, FRONT_SHARE + 1):
-                        upper = corners[0][k] + (corners[1][k] - corners[0][k]) * across
-                        lower = corners[2][k] + (corners[3][k] - corners[2][k]) * across
-                        traced[y, x, k] = upper + (lower - upper) * down
-
-
-@inline
-def _mean(ray: Any) -> Any:
-    return ray[BACK] + (ray[FRONT] - ray[BACK]) * ray[FRONT_SHARE]

@@ -45,6 +45,13 @@ class Space:
         """[4, 4]: from the camera's frame to unit space."""
         return self.to_unit @ np.vstack([camera.pose, [0, 0, 0, 1]])
 
+    def to_world(self, points: np.ndarray, camera: Camera) -> np.ndarray:
+        """Of `points` [..., 3] in unit space, which `camera` sees. Those at infinity come a long way nearer."""
+        inverse = np.linalg.inv(self.from_camera(camera)).astype(f)
+        local = points @ inverse[:, :3].T + inverse[:, 3]
+        local = local[..., :3] / np.maximum(local[..., 3:], np.abs(local[..., 2:3]) / f(1000 * self.near) + f(1e-30))
+        return local @ camera.pose[:, :3].T + camera.position
+
     def rays(self, packed: np.ndarray, which: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Rays [N, RAY_FLOATS] through `pixels` [N, 2] (x, y) of the packed cameras numbered `which` [N]."""
         rays = np.empty((len(pixels), RAY_FLOATS), f)

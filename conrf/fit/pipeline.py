@@ -8,12 +8,11 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..camera import STANDARD_SIDE
 from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field, View
 from ..io.files import check_output, replacing
-from ..options import EFFORTS, Effort, FitOptions
+from ..options import EFFORTS, STANDARD_SIDE, Effort, FitOptions
 from ..scene.features import FeatureVolume
 from ..scene.file import Scene
 from ..scene.orbit import spread_out

@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from ..camera import STANDARD_SIDE
 from ..field.grid import Grid
 from ..field.radiance import Field
 from ..io.tensors import read_tensors, write_tensors
-from ..options import Effort
+from ..options import STANDARD_SIDE, Effort
 from ..scene.file import Viewpoint
 from ..scene.orbit import Orbit
 from .dataset import Dataset

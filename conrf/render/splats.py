@@ -5,8 +5,8 @@ import torch
 import torch.nn.functional as F
 
 from ..io.files import PathLike, replacing
-from .carry import KEY_AND_WEIGHT
-from .look import Look
+from ..style.pixels import resized
+from .painting import Painting
 from .stage import Stage
 
 PROPERTIES = "x y z nx ny nz f_dc_0 f_dc_1 f_dc_2 opacity scale_0 scale_1 scale_2 rot_0 rot_1 rot_2 rot_3"
@@ -16,32 +16,36 @@ DISTANCE = 5.0  # from the first camera to what it looks at, in the file's units
 FARTHEST = 6.0  # times DISTANCE; what lies beyond is drawn in along its ray
 
 
-def write_splats(path: PathLike, stage: Stage, look: Look) -> None:
+def write_splats(path: PathLike, stage: Stage, painting: Painting) -> None:
     """A PLY centred on what the orbit looks at, level, with x to the first frame's right, y down and z away from it."""
-    rows = _splats(stage, look)
+    rows = _splats(stage, painting)
     header = [f"element vertex {len(rows)}", *(f"property float {name}" for name in PROPERTIES.split())]
     with replacing(path) as scratch:
         text = "\n".join(["ply", "format binary_little_endian 1.0", *header, "end_header", ""])
         scratch.write_bytes(text.encode() + rows.astype("<f4").tobytes())
 
 
-def _splats(stage: Stage, look: Look) -> np.ndarray:
-    keys, orbit, first = stage.keys, stage.scene.orbit, stage.keys.cameras[0]
-    layer = None if look.is_plain else stage.paint(look, 1)
-    pictures = keys.plain if layer is None else layer[:, :3] + (1 - layer[:, 3:]) * keys.plain
+def _splats(stage: Stage, painting: Painting) -> np.ndarray:
+    keys, orbit, first = stage.keys, stage.scene.orbit, stage.cameras[0]
+    pictures = keys.plain
+    for coat in painting.coats:
+        painted = resized(coat.pictures / 255, pictures.shape[2:]).clamp(0, 1)
+        pictures = pictures + (painted - keys.plain) * painting.strength * (1 if coat.mask is None else coat.mask / 255)
     unit = np.linalg.norm(first.position - orbit.target) / DISTANCE
     axes = np.stack([first.pose[:, 0], -orbit.up, np.cross(first.pose[:, 0], -orbit.up)]) / unit
     parts = []
     for k, camera in enumerate(keys.cameras):
-        homogeneous = np.insert(keys.points[k], 3, 1, -1) @ np.linalg.inv(stage.scene.field.space.from_camera(camera)).T
+        homogeneous = (
+            np.insert(keys.views[k].points, 3, 1, -1) @ np.linalg.inv(stage.scene.field.space.from_camera(camera)).T
+        )
         depth = homogeneous[..., 2] / np.maximum(
             homogeneous[..., 3], homogeneous[..., 2] / (FARTHEST * DISTANCE * unit)
         )
         local = homogeneous[..., :3] * (depth / homogeneous[..., 2])[..., None]
         points = (local @ camera.pose[:, :3].T + camera.position - orbit.target) @ axes.T
         radius = RADIUS * _spacing(points, depth / unit / camera.fx)
-        owner, weight = np.divmod(stage.taps(camera)[..., KEY_AND_WEIGHT], 256)
-        own = (owner % len(keys.cameras) == k) & (weight > 100)
+        taps = stage.taps(camera).dense()
+        own = (taps[..., 0, 2] == k) & (taps[..., 0, 3] > 0.4) & (keys.weight[k, 0].numpy() > 0.1)
         colours = (pictures[k].permute(1, 2, 0).cpu().numpy()[own] - 0.5) / SH_ZERO
         part = np.zeros((len(colours), len(PROPERTIES.split())), np.float32)
         part[:, :3], part[:, 6:9], part[:, 9], part[:, 10:13] = points[own], colours, 4, np.log(radius[own, None])

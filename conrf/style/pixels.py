@@ -1,5 +1,7 @@
 """Small operations on batches of pictures [N, C, H, W]."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -14,8 +16,13 @@ def to_tensor(picture: Image.Image) -> Tensor:
     return torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None] / 255
 
 
+def to_bytes(images: Tensor) -> Tensor:
+    """From 0..1 to uint8, on the CPU."""
+    return images.clamp(0, 1).mul_(255).add_(0.5).to(torch.uint8).cpu()
+
+
 def to_picture(image: Tensor) -> Image.Image:
-    return Image.fromarray((image[0].clamp(0, 1) * 255).round().byte().permute(1, 2, 0).cpu().numpy())
+    return Image.fromarray(to_bytes(image[0]).permute(1, 2, 0).numpy())
 
 
 def luminance(images: Tensor) -> Tensor:
@@ -33,6 +40,12 @@ def resize(images: Tensor, scale: float) -> Tensor:
     return F.interpolate(images, size=size, mode="bilinear", antialias=True)
 
 
+def resized(images: Tensor, size: Sequence[int], mode: str = "bicubic") -> Tensor:
+    if list(images.shape[-2:]) == list(size):
+        return images
+    return F.interpolate(images, list(size), mode=mode, antialias=size[1] < images.shape[-1])
+
+
 def enlarge(images: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(images, size=like.shape[-2:], mode="bilinear")
 
@@ -48,9 +61,9 @@ def seeded(seed: int = 0) -> torch.Generator:
 
 def draw(weight: Tensor, count: int) -> Tensor:
     """`count` indices into `weight` flattened, spread evenly in proportion to it, and the same on every call."""
-    total = weight.flatten().double().cumsum(dim=0)
-    steps = (torch.arange(count) + torch.rand(count, generator=seeded(), dtype=torch.double)).to(weight.device)
-    return torch.searchsorted(total, steps / count * total[-1]).clamp(max=len(total) - 1)
+    total = weight.flatten().cpu().double().cumsum(dim=0)
+    steps = torch.arange(count) + torch.rand(count, generator=seeded(), dtype=torch.double)
+    return torch.searchsorted(total, steps / count * total[-1]).clamp(max=len(total) - 1).to(weight.device)
 
 
 def pick(maps: Tensor, indices: Tensor) -> Tensor:

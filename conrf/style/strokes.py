@@ -85,8 +85,12 @@ def match(queries: Tensor, importance: Tensor, keys: Tensor) -> Tensor:
     left = torch.cat([queries, lengths[0] + 0.01, torch.ones_like(lengths[0])], dim=1).to(fast_dtype(keys.device))
     right = torch.cat([-keys, torch.ones_like(lengths[1]), lengths[1]], dim=1)
     right[:, -1] += _handicaps(left[draw(importance, BALANCE_SAMPLES)] @ right.to(left.dtype).T)
-    right = right.to(left.dtype).T
-    if keys.device.type != "cpu":
+    return cheapest(left, right.to(left.dtype).T)
+
+
+def cheapest(left: Tensor, right: Tensor) -> Tensor:
+    """For each row of `left` [Q, D], the column of `right` [D, M] with the least product. All products are positive."""
+    if left.device.type != "cpu":
         return torch.cat([(part @ right).argmin(dim=1) for part in left.split(32768)])
     # Parts fit the cache. Positive floats sort as their bits do, and numpy's argmin, unlike torch's, is vectorized.
     bits = torch.int16 if left.itemsize == 2 else torch.int32
@@ -114,13 +118,18 @@ def _blend(patches: Tensor, matches: Tensor, level: Level) -> Tensor:
     return cells.transpose(2, 3).flatten(3, 4).flatten(1, 2).permute(0, 3, 1, 2)
 
 
-@functools.cache
-def _filters(side: int) -> Tensor:
-    """The lowest cosine frequencies [D, 3, P, P] of a patch's tone and chroma, in which patches are compared."""
+def cosine_patterns(side: int) -> Tensor:
+    """[side * side, side, side]: a basis for patches, from the lowest frequency to the highest."""
     steps = torch.arange(side)
     waves = F.normalize((torch.pi * steps[:, None] * (steps + 0.5) / side).cos(), dim=1)
     order = (steps[:, None] ** 2 + steps**2).flatten().argsort(stable=True)
-    patterns = torch.einsum("uy,vx->uvyx", waves, waves).flatten(0, 1)[order]
+    return torch.einsum("uy,vx->uvyx", waves, waves).flatten(0, 1)[order]
+
+
+@functools.cache
+def _filters(side: int) -> Tensor:
+    """The lowest cosine frequencies [D, 3, P, P] of a patch's tone and chroma, in which patches are compared."""
+    patterns = cosine_patterns(side)
     axes = F.normalize(torch.tensor([[1.0, 1, 1], [1, 0, -1], [1, -2, 1]]), dim=1)
     counts = (TONE_FILTERS, CHROMA_FILTERS, CHROMA_FILTERS)
     return torch.cat([patterns[:count, None] * axis[:, None, None] for axis, count in zip(axes, counts, strict=True)])

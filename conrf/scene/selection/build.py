@@ -7,9 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from ...camera import STANDARD_SIDE
 from ...encoders import Clip
 from ...field.radiance import View
+from ...options import STANDARD_SIDE
 from ...progress import track
 from . import segments
 from .dino import PATCH, Dino

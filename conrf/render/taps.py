@@ -1,0 +1,224 @@
+"""Where each pixel of a frame lies in the key views.
+
+A pixel gets two taps into the keys: the owners of its front and back layers or, where it sees one surface, that
+surface's owner and runner-up. Owners depend on the surface point alone, so paint stays put whatever the camera.
+Most blocks of 4x4 pixels lie on one smooth surface in one key, and keep only the taps at their corners.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..camera import Camera
+from ..field.kernel import BACK, FRONT, FRONT_SHARE, OPACITY
+from ..field.radiance import SMOOTH, Field, layers
+from ..field.simd import LANES, in_parallel, inline, item, kernel, load, put, store
+from ..field.space import END, START, cube_point, unit_point
+from .keys import Keys
+
+f = np.float32
+BLOCK = 4  # pixels a side: one for each lane of a vector
+ACROSS, DOWN = np.arange(LANES, dtype=f) % BLOCK, np.arange(LANES, dtype=f) // BLOCK  # of each lane, in its block
+U, V, KEY_AND_WEIGHT, TAP = 0, 1, 2, 3  # a tap's uint16: where in the key, as a share of its side; key * 256 + weight
+FEATHER = 16.0  # pixels over which a key's claim fades at its border
+SAME, HIDDEN = 6.0, 12.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
+RIVAL = 0.7  # a runner-up with this share of the owner's claim starts to blend in
+HASTE = 1.7  # samples lie this many times as far apart as in the fit, since depth needs no more
+SEARCHED = 10.0  # pixels of depth before its neighbours' nearest surface at which a ray starts
+
+
+@dataclass(frozen=True, eq=False)
+class Taps:
+    """A pixel's two weights sum to 255 times its opacity."""
+
+    camera: Camera
+    corners: np.ndarray  # uint16 [rows + 1, columns + 1, 2 * TAP], at each block's first pixel
+    numbers: np.ndarray  # int32 [rows, columns]: each block's place in `blocks`, or -1 where its corners will do
+    blocks: np.ndarray  # uint16 [N, LANES, 2 * TAP]
+
+    @classmethod
+    def find(cls, field: Field, keys: Keys, camera: Camera) -> "Taps":
+        rows, columns = -(-camera.height // BLOCK), -(-camera.width // BLOCK)
+        origins = np.stack(np.meshgrid(np.arange(columns + 1, dtype=f), np.arange(rows + 1, dtype=f)), -1) * BLOCK + 0.5
+        corners, traced = (x.reshape(rows + 1, columns + 1, -1) for x in _look_up(field, keys, camera, origins))
+        numbers, starts = np.empty((rows, columns), np.int32), np.empty((rows * columns), f)
+        count = _sort_blocks(corners, traced, field.isolated, f(SMOOTH / field.depth_pixels), numbers, starts)
+        pixels = origins[:-1, :-1][numbers >= 0][:, None] + np.stack([ACROSS, DOWN], 1)
+        blocks = _look_up(field, keys, camera, pixels, starts[:count].repeat(LANES) - SEARCHED / field.depth_pixels)[0]
+        return cls(camera, corners, numbers, blocks.reshape(count, LANES, 2 * TAP))
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return self.corners, self.numbers, self.blocks
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+    def dense(self) -> np.ndarray:
+        """float32 [H, W, 2, 4]: each pixel's taps as u and v in 0..1, the key, and the weight in 0..1."""
+        rows, columns = self.numbers.shape
+        lanes = np.empty((rows, columns, 2, 4, BLOCK, BLOCK), f)
+        _spread_all(self.arrays, lanes)
+        pixels = lanes.transpose(0, 4, 1, 5, 2, 3).reshape(rows * BLOCK, columns * BLOCK, 2, 4)
+        return pixels[: self.camera.height, : self.camera.width]
+
+
+def _look_up(
+    field: Field, keys: Keys, camera: Camera, pixels: np.ndarray, starts: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The taps [N, 2 * TAP] and the traces of the rays through `pixels` [..., 2]."""
+    pixels = pixels.reshape(-1, 2)
+    rays = field.space.rays(field.space.pack([camera]), np.zeros(len(pixels), np.int32), pixels)
+    if starts is not None:
+        rays[:, START] = np.maximum(rays[:, START], np.minimum(starts, rays[:, END]))
+    traced, taps = field.tracer.trace(rays, False, HASTE), np.empty((len(rays), 2 * TAP), np.uint16)
+    scene = keys.projections, keys.surface, keys.ranks, field.space.contracted, field.pixels
+    settings = field.isolated, f(SMOOTH / field.depth_pixels)
+    in_parallel(lambda _, span: _find(rays[span], traced[span], scene, *settings, taps[span]), len(rays))
+    return taps, traced
+
+
+@inline
+def _claim(surface: Any, at: Any, x: Any, y: Any, z: Any) -> Any:
+    """The claim of one pixel of a key to the place x, y, z."""
+    dx, dy, dz = item(surface, at) - x, item(surface, at + 1) - y, item(surface, at + 2) - z
+    doubt = f(1) + max(dx * dx + dy * dy + dz * dz - f(SAME**2), f(0)) * f(1 / HIDDEN**2)
+    doubt *= doubt
+    return item(surface, at + 3) / (doubt * doubt)
+
+
+@inline
+def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
+    """The two strongest claims to a point on ray r, each as (strength, key, u, v)."""
+    projections, surface, ranks, contracted, pixels = scene
+    count, height, width, _ = surface.shape
+    x, y, z = point = unit_point(rays, r, s, contracted)
+    a, b, c = cube_point(point, contracted)
+    a, b, c = a * pixels[0], b * pixels[1], c * pixels[2]
+    best = second = f(-1), 0, f(0), f(0)
+    for k in range(count):
+        if ranks[k] < f(RIVAL) * best[0]:
+            break
+        m = projections[k]
+        depth = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
+        scale = f(1) / max(depth, f(1e-9))
+        u = (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) * scale
+        v = (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) * scale
+        margin = min(u, v, f(width) - u, f(height) - v)
+        inside = min(margin * f(1 / FEATHER), f(1)) if margin > f(0.01) else f(1e-6) / (f(1) - margin)
+        if inside < f(RIVAL) * best[0]:
+            continue
+        u, v = min(abs(u), f(2 * width) - abs(u)), min(abs(v), f(2 * height) - abs(v))  # mirrored, if no key sees it
+        u, v = min(max(u, f(0.5)), f(width) - f(0.51)), min(max(v, f(0.5)), f(height) - f(0.51))
+        column, row = np.int64(u - f(0.5)), np.int64(v - f(0.5))
+        right, down, at = u - f(0.5) - f(column), v - f(0.5) - f(row), ((k * height + row) * width + column) * 4
+        claim = f(0)
+        for start, share in ((at, f(1) - down), (at + 4 * width, down)):  # interpolated, or its edges would be steps
+            left = _claim(surface, start, a, b, c)
+            claim += inside * share * (left + (_claim(surface, start + 4, a, b, c) - left) * right)
+        if claim > best[0]:
+            best, second = (claim, k, u, v), best
+        elif claim > second[0]:
+            second = claim, k, u, v
+    return best, second
+
+
+@kernel
+def _find(rays: Any, traced: Any, scene: Any, isolated: Any, smooth: Any, taps: Any) -> None:
+    to_u, to_v = f(65536 / scene[1].shape[2]), f(65536 / scene[1].shape[1])
+    for r in range(len(rays)):
+        whole = np.int64(min(traced[r, OPACITY] * f(257), f(255))) if isolated else 255
+        first = second = f(0), 0, f(0), f(0)
+        share = f(1)
+        if whole:
+            front, back, share = layers(traced, r, smooth)
+            share = min(max(f(1.3) * share - f(0.15), f(0)), f(1)) if back > front else f(1)  # a faint layer is haze
+            first, second = _owners(rays, r, front if share > 0 else back, scene)
+            if 0 < share < 1:
+                second = _owners(rays, r, back, scene)[0]
+            else:
+                share = f(1) - max(second[0] / (first[0] + f(1e-30)) - f(RIVAL), f(0)) * f(0.5 / (1 - RIVAL))
+        weight = np.int64(share * f(whole) + f(0.5))
+        for at, (_, key, u, v), part in ((2 * TAP * r, first, weight), (2 * TAP * r + TAP, second, whole - weight)):
+            put(taps, at + U, np.uint16(np.int32(u * to_u)))
+            put(taps, at + V, np.uint16(np.int32(v * to_v)))
+            put(taps, at + KEY_AND_WEIGHT, np.uint16(key * 256 + part))
+
+
+@inline
+def _depth(traced: Any, i: Any, j: Any) -> Any:
+    ray = traced[min(max(i, 0), traced.shape[0] - 1), min(max(j, 0), traced.shape[1] - 1)]
+    return ray[BACK] + (ray[FRONT] - ray[BACK]) * ray[FRONT_SHARE]
+
+
+@kernel
+def _sort_blocks(corners: Any, traced: Any, isolated: Any, smooth: Any, numbers: Any, starts: Any) -> Any:
+    """Number the blocks that have an edge or a seam in them, and note the s of the nearest surface around each."""
+    rows, columns = numbers.shape
+    count = 0
+    for i in range(rows):
+        for j in range(columns):
+            first, depth = corners[i, j], _depth(traced, i, j)
+            step = bend = f(0)
+            seam = other_second = False
+            seconds, least, most = 0, f(1), f(0)
+            for y, x in ((i, j), (i, j + 1), (i + 1, j), (i + 1, j + 1)):
+                taps, own = corners[y, x], _depth(traced, y, x)
+                step = max(step, abs(own - depth))
+                bend = max(bend, abs(_depth(traced, y - 1, x) + _depth(traced, y + 1, x) - f(2) * own))
+                bend = max(bend, abs(_depth(traced, y, x - 1) + _depth(traced, y, x + 1) - f(2) * own))
+                seam |= taps[KEY_AND_WEIGHT] >> 8 != first[KEY_AND_WEIGHT] >> 8
+                other_second |= taps[TAP + KEY_AND_WEIGHT] >> 8 != first[TAP + KEY_AND_WEIGHT] >> 8
+                seconds += taps[TAP + KEY_AND_WEIGHT] & 255 > 0
+                least, most = min(least, traced[y, x, OPACITY]), max(most, traced[y, x, OPACITY])
+            uneven = seam or (seconds > 0 and (other_second or seconds < 4)) or min(step, f(2) * bend) > smooth
+            if isolated:
+                uneven = most > 0 and (uneven or least < f(0.97))
+            numbers[i, j] = count if uneven else -1
+            if uneven:
+                nearest = f(9)
+                for y in range(max(i - 1, 0), min(i + 3, rows + 1)):
+                    for x in range(max(j - 1, 0), min(j + 3, columns + 1)):
+                        nearest = min(nearest, traced[y, x, FRONT])
+                starts[count] = f(-9) if isolated else nearest
+                count += 1
+    return count
+
+
+@inline
+def spread(arrays: Any, i: Any, j: Any, tap: Any, lanes: Any, at: Any) -> Any:
+    """Write one tap of a block's pixels at `lanes[at]`, as vectors of u, v, key and weight. False if it is unused."""
+    corners, numbers, blocks = arrays
+    number = np.int64(item(numbers, i * numbers.shape[1] + j))
+    if number >= 0:
+        weights = 0
+        for lane in range(LANES):
+            own = (number * LANES + lane) * 2 * TAP + tap * TAP
+            both = item(blocks, own + KEY_AND_WEIGHT)
+            weights |= both & 255
+            put(lanes, at + lane, f(item(blocks, own + U)) * f(1 / 65536))
+            put(lanes, at + LANES + lane, f(item(blocks, own + V)) * f(1 / 65536))
+            put(lanes, at + 2 * LANES + lane, f(both >> 8))
+            put(lanes, at + 3 * LANES + lane, f(both & 255) * f(1 / 255))
+        return weights > 0
+    top = (i * corners.shape[1] + j) * 2 * TAP + tap * TAP
+    bottom = top + corners.shape[1] * 2 * TAP
+    across, down = load(ACROSS, 0) * f(1 / BLOCK), load(DOWN, 0) * f(1 / BLOCK)
+    for field, slot, bits, scale in ((U, 0, 65535, 65536), (V, 1, 65535, 65536), (KEY_AND_WEIGHT, 3, 255, 255)):
+        a, b = f(item(corners, top + field) & bits), f(item(corners, top + 2 * TAP + field) & bits)
+        c, d = f(item(corners, bottom + field) & bits), f(item(corners, bottom + 2 * TAP + field) & bits)
+        upper = across * (b - a) + a
+        store(lanes, at + slot * LANES, (upper + (across * (d - c) + c - upper) * down) * (f(1) / f(scale)))
+    store(lanes, at + 2 * LANES, f(item(corners, top + KEY_AND_WEIGHT) >> 8))
+    return item(corners, top + KEY_AND_WEIGHT) & 255 > 0
+
+
+@kernel
+def _spread_all(arrays: Any, lanes: Any) -> None:
+    rows, columns = arrays[1].shape
+    for i in range(rows):
+        for j in range(columns):
+            for tap in range(2):
+                spread(arrays, i, j, tap, lanes, ((i * columns + j) * 2 + tap) * 4 * LANES)

@@ -79,24 +79,27 @@ def test_truncated_and_missing_files(tmp_path):
         load_picture(path)
 
 
-def icc_profile(primaries, gamma):
-    """A matrix profile from the primaries' XYZ under D50, or a grey one."""
+def xyz(values):
+    return b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(value * 65536) for value in values))
 
-    def xyz(values):
-        return b"XYZ \0\0\0\0" + struct.pack(">3i", *(round(value * 65536) for value in values))
 
-    curve, white = b"curv\0\0\0\0" + struct.pack(">IHxx", 1, round(gamma * 256)), xyz((0.9642, 1, 0.8249))
-    tags = {b"wtpt": white} | ({} if primaries else {b"kTRC": curve})
-    for channel, values in zip((b"r", b"g", b"b"), primaries, strict=False):
-        tags |= {channel + b"XYZ": xyz(values), channel + b"TRC": curve}
+def profile_of(tags, kinds):
+    """`kinds` are the device's class, its colour space, and the space that it connects to."""
+    white = xyz((0.9642, 1, 0.8249))
+    tags = {b"wtpt": white} | tags
     table, data, start = struct.pack(">I", len(tags)), b"", 132 + 12 * len(tags)
     for name, tag in tags.items():
         table, data = table + name + struct.pack(">II", start + len(data), len(tag)), data + tag
-    space = b"RGB " if primaries else b"GRAY"
-    header = struct.pack(
-        ">I4xI4s4s4s12x4s28x12s", start + len(data), 2 << 24, b"mntr", space, b"XYZ ", b"acsp", white[8:]
-    )
+    header = struct.pack(">I4xI12s12x4s28x12s", start + len(data), 2 << 24, kinds, b"acsp", white[8:])
     return header.ljust(128, b"\0") + table + data
+
+
+def icc_profile(primaries, gamma):
+    """A matrix profile from the primaries' XYZ under D50, or a grey one."""
+    curve, tags = b"curv\0\0\0\0" + struct.pack(">IHxx", 1, round(gamma * 256)), {}
+    for channel, values in zip((b"r", b"g", b"b"), primaries, strict=False):
+        tags |= {channel + b"XYZ": xyz(values), channel + b"TRC": curve}
+    return profile_of(tags, b"mntrRGB XYZ ") if tags else profile_of({b"kTRC": curve}, b"mntrGRAYXYZ ")
 
 
 def encoded(linear):
@@ -118,6 +121,15 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path, primaries, name, alpha)
     found = read_pixels(tmp_path / name, 8, 8)[4, 4]
     assert np.abs(wanted - colour).max() > 12 and np.abs(found - (*wanted, *(alpha or [255]))).max() < 4
     assert alpha or np.abs(np.asarray(load_picture(load_picture(tmp_path / name))) - wanted).max() < 4
+
+
+def test_a_cmyk_profile_is_converted(tmp_path):
+    """In this printer, cyan is a grey of lightness 50 and the other inks are clear."""
+    ramp, corners = bytes(range(256)), bytes([255, 128, 128] * 8 + [128, 128, 128] * 8)
+    table = b"mft1\0\0\0\0\4\3\2\0" + (np.eye(3) * 65536).astype(">i4").tobytes() + ramp * 4 + corners + ramp * 3
+    profile = profile_of({b"A2B0": table}, b"prtrCMYKLab ")
+    Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / "a.jpg", icc_profile=profile)
+    assert np.abs(np.asarray(load_picture(tmp_path / "a.jpg")) - 119.0).max() <= 3
 
 
 def test_a_grey_profile_is_converted_and_a_broken_one_ignored(tmp_path):

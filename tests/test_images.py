@@ -124,8 +124,8 @@ def test_a_colour_profile_is_converted_to_srgb(tmp_path, primaries, name, alpha)
 
 
 def test_a_cmyk_profile_is_converted(tmp_path):
-    """In this printer, cyan is a grey of lightness 50 and the other inks are clear."""
-    ramp, corners = bytes(range(256)), bytes([255, 128, 128] * 8 + [128, 128, 128] * 8)
+    """In this printer, cyan is a grey of lightness 50, black is black, and the other inks are clear."""
+    ramp, corners = bytes(range(256)), bytes([255, 128, 128, 0, 128, 128] * 4 + [128, 128, 128, 0, 128, 128] * 4)
     table = b"mft1\0\0\0\0\4\3\2\0" + (np.eye(3) * 65536).astype(">i4").tobytes() + ramp * 4 + corners + ramp * 3
     profile = profile_of({b"A2B0": table}, b"prtrCMYKLab ")
     Image.new("CMYK", (8, 8), (255, 0, 0, 0)).save(tmp_path / "a.jpg", icc_profile=profile)

@@ -33,7 +33,7 @@ class Basis(nn.Module):
 
     def fit(self, vgg: Vgg, pictures: Iterable[Tensor]) -> None:
         """Channels are first divided by the root of their deviation, so that a few loud ones do not take over."""
-        samples = torch.cat([vgg(p, levels=3)[-1][0, :, 1::3, 1::3].flatten(1).double() for p in pictures], dim=1)
+        samples = torch.cat([vgg(p, levels=3)[-1][0, :, 1::3, 1::3].flatten(1).cpu().double() for p in pictures], dim=1)
         scale = samples.std(dim=1).clamp(min=1e-3).rsqrt()
         variances, axes = torch.linalg.eigh(torch.cov(samples * scale[:, None]))
         projection = axes.flip(1)[:, :FEATURES].T * scale / variances[-FEATURES:].mean().sqrt()

@@ -8,9 +8,9 @@ from torch import Tensor
 
 
 def matrix_power(matrix: Tensor, exponent: float) -> Tensor:
-    """A power of symmetric positive semi-definite matrices [..., C, C]."""
-    values, axes = torch.linalg.eigh(matrix.double())
-    return ((axes * values.clamp(min=1e-14)[..., None, :] ** exponent) @ axes.mT).to(matrix.dtype)
+    """A power of symmetric positive semi-definite matrices [..., C, C]. Float64 stays on the CPU: MPS has none."""
+    values, axes = torch.linalg.eigh(matrix.cpu().double())
+    return ((axes * values.clamp(min=1e-14)[..., None, :] ** exponent) @ axes.mT).to(matrix.dtype).to(matrix.device)
 
 
 class Gaussian(NamedTuple):
@@ -20,7 +20,8 @@ class Gaussian(NamedTuple):
     @classmethod
     def of(cls, samples: Tensor) -> "Gaussian":
         """The statistics of `samples` [N, C]."""
-        return cls(samples.mean(dim=0), matrix_power(torch.cov(samples.T.double(), correction=0), 0.5).float())
+        root = matrix_power(torch.cov(samples.T.cpu().double(), correction=0), 0.5)
+        return cls(samples.mean(dim=0), root.float().to(samples.device))
 
     def mix(self, other: "Gaussian", amount: float) -> "Gaussian":
         return Gaussian(self.mean.lerp(other.mean, amount), self.root.lerp(other.root, amount))
@@ -35,11 +36,11 @@ def transport(source: Gaussian, target: Gaussian, floor: float) -> tuple[Tensor,
     This is Eq. 3 and 18 with full covariances, and with the content's normalization, which the paper omits.
     `floor` is a deviation added to the source's, so that what barely varies is not blown up.
     """
-    identity = torch.eye(len(source.mean), dtype=torch.double, device=source.mean.device)
-    covariance = source.root.double() @ source.root.double() + floor**2 * identity
+    own, wanted = source.root.cpu().double(), target.root.cpu().double()
+    covariance = own @ own + floor**2 * torch.eye(len(own), dtype=torch.double)
     root, inverse = matrix_power(covariance, 0.5), matrix_power(covariance, -0.5)
-    product = root @ target.root.double()
-    matrix = (inverse @ matrix_power(product @ product.T, 0.5) @ inverse).float()
+    product = root @ wanted
+    matrix = (inverse @ matrix_power(product @ product.T, 0.5) @ inverse).float().to(source.mean.device)
     return matrix, target.mean - matrix @ source.mean
 
 

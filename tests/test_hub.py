@@ -123,8 +123,11 @@ def install(source, target):
 
 
 def test_the_wheel_works_offline_outside_the_checkout(model, tmp_path):
-    model.style(text="fire")  # CLIP is then cached
+    model.render("flower", model.style(text="fire"), frames=2, size=64)  # the encoders and kernels are then cached
     package = install(ROOT, tmp_path / "site")
+    for compiled in (ROOT / "conrf").rglob("*.nb[ic]"):  # spares the test half a minute
+        (copy := package / compiled.relative_to(ROOT / "conrf")).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(compiled, copy)
     (package / "checkpoints/scenes/flower.safetensors").rename(package / "checkpoints/scenes/packed.safetensors")
     env = os.environ | {"PYTHONPATH": str(package.parent), "HF_HUB_OFFLINE": "1"}
     command = [package.parent / "bin/conrf", "render", "packed", "--text", "fire", "--frames", "2", "--size", "64"]

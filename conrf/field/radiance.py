@@ -10,10 +10,13 @@ from ..camera import Camera
 from .grid import Grid
 from .kernel import BACK, FRONT, FRONT_SHARE, OPACITY, Tracer
 from .simd import inline, kernel
-from .space import Space, cube_point, unit_point
+from .space import START, Space, cube_point, unit_point
 
 f = np.float32
 SMOOTH = 13.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
+BLOCK = 4  # pixels between the rays that outline a view: a block has one for each lane of a vector
+HASTE = 1.7  # where only depth is wanted, samples lie this many times as far apart as in the fit
+SEARCHED = 12.0  # pixels of depth before the nearest surface around it at which a ray may start
 BAND = 1 << 19  # rays traced together
 
 
@@ -61,9 +64,36 @@ class Field:
             _develop(traced, self.isolated, np.array(exposure, f), out[top : top + rows].reshape(-1, 3))
         return out
 
+    def outline(self, camera: Camera) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The pixels [h, w, 2] at the corners of all blocks, their rays [h * w, ...], and their traces [h, w, ...]."""
+        ticks = (np.arange(0, side + BLOCK, BLOCK, dtype=f) + f(0.5) for side in camera.size)
+        pixels = np.stack(np.meshgrid(*ticks), -1)
+        rays = self.space.pixel_rays(camera, pixels)
+        return pixels, rays, self.tracer.trace(rays, False, HASTE).reshape(*pixels.shape[:2], -1)
+
+    def starts(self, outline: np.ndarray) -> np.ndarray:
+        """For each block of an `outline`, the s before which its rays can meet only what the outline would miss."""
+        nearest = np.pad(outline[..., FRONT], 1, "edge")
+        for _ in range(3):
+            nearest = np.minimum(nearest[1:], nearest[:-1])
+            nearest = np.minimum(nearest[:, 1:], nearest[:, :-1])
+        return nearest - f(np.inf if self.isolated else SEARCHED / self.depth_pixels)
+
+    def surface(self, camera: Camera) -> tuple[np.ndarray, np.ndarray]:
+        """Quickly, the world point [H, W, 3] of each pixel, and its opacity [H, W]."""
+        rays = self.space.camera_rays(camera)
+        view = self._view(camera, rays, self.tracer.trace(rays, False, HASTE))
+        return self.space.to_world(view.points, camera), view.opacity
+
     def view(self, camera: Camera) -> View:
-        rays, shape = self.space.camera_rays(camera), (camera.height, camera.width)
-        traced = self.tracer.trace(rays)
+        rays = self.space.camera_rays(camera)
+        if self.space.contracted:  # most of whose cost is the haze on the way to a surface
+            starts = self.starts(self.outline(camera)[2]).repeat(BLOCK, 0).repeat(BLOCK, 1)
+            rays[:, START] = np.maximum(rays[:, START], starts[: camera.height, : camera.width].ravel())
+        return self._view(camera, rays, self.tracer.trace(rays))
+
+    def _view(self, camera: Camera, rays: np.ndarray, traced: np.ndarray) -> View:
+        shape = camera.height, camera.width
         picture, (places, points) = np.empty((len(rays), 3), np.uint8), np.empty((2, len(rays), 3), f)
         _develop(traced, self.isolated, np.ones(3, f), picture)
         _locate(rays, traced, self.space.contracted, self.pixels, f(SMOOTH / self.depth_pixels), places, points)

@@ -69,10 +69,13 @@ class Space:
         _fold_all(folded.ravel())
         return folded
 
+    def pixel_rays(self, camera: Camera, pixels: np.ndarray) -> np.ndarray:
+        """Rays [N, RAY_FLOATS] through one camera's `pixels` [..., 2]."""
+        return self.rays(self.pack([camera]), np.zeros(pixels.size // 2, np.int32), pixels.reshape(-1, 2))
+
     def camera_rays(self, camera: Camera) -> np.ndarray:
         """One ray through the centre of each pixel, row by row."""
-        pixels = _pixel_centres(camera.width, camera.height)
-        return self.rays(self.pack([camera]), np.zeros(len(pixels), np.int32), pixels)
+        return self.pixel_rays(camera, _pixel_centres(camera.width, camera.height))
 
 
 @lru_cache(maxsize=2)

@@ -7,6 +7,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ..field.radiance import BLOCK
 from ..field.simd import (
     LANES,
     aligned_zeros,
@@ -24,7 +25,7 @@ from ..field.simd import (
     store,
     total_by_four,
 )
-from .taps import BLOCK, Taps, spread
+from .taps import Taps, spread
 
 f = np.float32
 PHASES, SOFTNESSES, BORDER = 32, 8, 2

@@ -35,6 +35,7 @@ class Keys:
     def render(cls, scene: Scene, cameras: Sequence[Camera]) -> "Keys":
         space, count = scene.field.space, len(cameras)
         ranks = FACING_RANK ** np.arange(count) if scene.orbit.facing else np.linspace(1, LAST_RANK, count)
+        ranks *= np.array([camera.fx / cameras[0].fx for camera in cameras]) ** 2  # an overview is a last resort
         views, weights, surfaces = [], [], []
         for camera, rank in zip(track(cameras, "Rendering key views"), ranks, strict=True):
             views.append(view := scene.field.view(camera))

@@ -10,6 +10,7 @@ from ..errors import Notice
 from ..options import PaintOptions
 from ..style import Content, Style
 from ..style.detail import grains_of
+from ..style.finish import keep_visible
 from ..style.hues import in_own_colours
 from ..style.pixels import enlarge, resize, shrink, to_bytes
 from ..style.refine import refine_keys
@@ -48,7 +49,9 @@ def _pictures(stage: Stage, style: Style, options: PaintOptions, region: Hashabl
     def make() -> Tensor:
         content = stage.content(region, mask, options.stroke_size)
         painted = _joined(stage, stage.painter.paint(content, style), content.weight)
-        return to_bytes(_refined(stage, painted, content, style, options.seed) if options.refine else painted)
+        if options.refine:
+            painted = _refined(stage, keep_visible(painted, content), content, style, options.seed)
+        return to_bytes(keep_visible(painted, content))
 
     if not options.refine:
         return make()
@@ -59,9 +62,10 @@ def _joined(stage: Stage, painted: Tensor, weight: Tensor) -> Tensor:
     """Keys differ in their broad colours. Each is drawn to those of the owners, which hides the seams."""
     small, weight = shrink(painted, SEAM_SCALE), shrink(weight, SEAM_SCALE)
     taps, shift = torch.cat(stage.key_taps(small.shape[3], small.shape[2])), torch.zeros_like(small)
+    weight = weight**2 * taps[..., 3].sum(-1).view_as(weight)  # so small a view misses thin things
     for _ in range(SEAM_ROUNDS):
         agreed = carry_smoothly(small + shift, taps)[0].unflatten(1, (len(small), -1)).transpose(0, 1)
-        spread = resize(torch.cat([(agreed - small - shift) * weight**2, weight**2], 1), 1 / 5)
+        spread = resize(torch.cat([(agreed - small - shift) * weight, weight], 1), 1 / 5)
         shift += enlarge(spread[:, :3] / (spread[:, 3:] + 0.05), small)
     return painted + enlarge(shift, painted)
 

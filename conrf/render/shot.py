@@ -2,12 +2,13 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cache
 
 from ..camera import Camera, even
 from ..options import CameraOptions
 from ..scene.file import Scene
+from .framing import framing
 from .paths import Stop, read_path
-from .survey import framed_lens
 
 NEUTRAL = (1.0, 1.0, 1.0)
 
@@ -28,15 +29,15 @@ class Shot:
         else:
             stops = [Stop(camera.pose) for camera in scene.orbit.cameras(options.frames, options.move, options.amount)]
         width, height = _shape(options.sides, stops[0].lens or scene.orbit.lens)
-        usual = framed_lens(scene, width, height) if not options.fov and not all(s.lens for s in stops) else None
+        framed = cache(lambda: framing(scene, width, height))
 
-        def lens_of(stop: Stop) -> Camera:
+        def camera(stop: Stop) -> Camera:
             if fov := options.fov or stop.fov:
                 focal = height / 2 / math.tan(math.radians(fov) / 2)
                 return Camera(stop.pose, width, height, focal, focal, width / 2, height / 2)
-            return stop.lens.covering(width, height) if stop.lens else usual  # type: ignore[return-value]
+            return replace(stop.lens.covering(width, height), pose=stop.pose) if stop.lens else framed()(stop.pose)
 
-        return cls([replace(lens_of(stop), pose=stop.pose) for stop in stops], exposure)
+        return cls([camera(stop) for stop in stops], exposure)
 
     @property
     def pixels(self) -> int:

@@ -12,20 +12,20 @@ import numpy as np
 
 from ..camera import Camera
 from ..field.kernel import BACK, FRONT, FRONT_SHARE, OPACITY
-from ..field.radiance import SMOOTH, Field, layers
+from ..field.radiance import BLOCK, HASTE, SMOOTH, Field, layers
 from ..field.simd import LANES, in_parallel, inline, item, kernel, load, put, store
-from ..field.space import END, START, cube_point, unit_point
+from ..field.space import RAY_FLOATS, START, cube_point, unit_point
 from .keys import Keys
 
 f = np.float32
-BLOCK = 4  # pixels a side: one for each lane of a vector
 ACROSS, DOWN = np.arange(LANES, dtype=f) % BLOCK, np.arange(LANES, dtype=f) // BLOCK  # of each lane, in its block
+BILINEAR = np.stack([y * x for y in (BLOCK - DOWN, DOWN) for x in (BLOCK - ACROSS, ACROSS)], 1) / BLOCK**2
 U, V, KEY_AND_WEIGHT, TAP = 0, 1, 2, 3  # a tap's uint16: where in the key, as a share of its side; key * 256 + weight
 FEATHER = 16.0  # pixels over which a key's claim fades at its border
 SAME, HIDDEN = 6.0, 12.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
+EXACTNESS = 2.5  # how much finer those are for an isolated object, whose depth is sure and whose parts may be thin
 RIVAL = 0.7  # a runner-up with this share of the owner's claim starts to blend in
-HASTE = 1.7  # samples lie this many times as far apart as in the fit, since depth needs no more
-SEARCHED = 10.0  # pixels of depth before its neighbours' nearest surface at which a ray starts
+PLAIN, SEAM, EDGE = range(3)  # a block lies in one key; in several, on one surface; or on several surfaces
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,14 +39,21 @@ class Taps:
 
     @classmethod
     def find(cls, field: Field, keys: Keys, camera: Camera) -> "Taps":
-        rows, columns = -(-camera.height // BLOCK), -(-camera.width // BLOCK)
-        origins = np.stack(np.meshgrid(np.arange(columns + 1, dtype=f), np.arange(rows + 1, dtype=f)), -1) * BLOCK + 0.5
-        corners, traced = (x.reshape(rows + 1, columns + 1, -1) for x in _look_up(field, keys, camera, origins))
-        numbers, starts = np.empty((rows, columns), np.int32), np.empty((rows * columns), f)
-        count = _sort_blocks(corners, traced, field.isolated, f(SMOOTH / field.depth_pixels), numbers, starts)
-        pixels = origins[:-1, :-1][numbers >= 0][:, None] + np.stack([ACROSS, DOWN], 1)
-        blocks = _look_up(field, keys, camera, pixels, starts[:count].repeat(LANES) - SEARCHED / field.depth_pixels)[0]
-        return cls(camera, corners, numbers, blocks.reshape(count, LANES, 2 * TAP))
+        origins, rays, outline = field.outline(camera)
+        corners = _taps_of(field, keys, rays, outline).reshape(*origins.shape[:2], 2 * TAP)
+        kinds = np.empty((len(origins) - 1, origins.shape[1] - 1), np.uint8)
+        _sort_blocks(corners, outline, field.isolated, f(SMOOTH / field.depth_pixels), kinds)
+        i, j = kinds.nonzero()
+        numbers = np.full(kinds.shape, -1, np.int32)
+        numbers[i, j] = np.arange(len(i))
+
+        rays = field.space.pixel_rays(camera, origins[i, j, None] + np.stack([ACROSS, DOWN], 1))
+        traced = BILINEAR @ np.stack([outline[i + y, j + x] for y in (0, 1) for x in (0, 1)], 1)
+        edges = kinds[i, j] == EDGE
+        retraced = rays.reshape(len(i), LANES, RAY_FLOATS)[edges]
+        retraced[..., START] = np.maximum(retraced[..., START], field.starts(outline)[i, j][edges, None])
+        traced[edges] = field.tracer.trace(retraced.reshape(-1, RAY_FLOATS), False, HASTE).reshape(traced[edges].shape)
+        return cls(camera, corners, numbers, _taps_of(field, keys, rays, traced).reshape(len(i), LANES, 2 * TAP))
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -65,26 +72,21 @@ class Taps:
         return pixels[: self.camera.height, : self.camera.width]
 
 
-def _look_up(
-    field: Field, keys: Keys, camera: Camera, pixels: np.ndarray, starts: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The taps [N, 2 * TAP] and the traces of the rays through `pixels` [..., 2]."""
-    pixels = pixels.reshape(-1, 2)
-    rays = field.space.rays(field.space.pack([camera]), np.zeros(len(pixels), np.int32), pixels)
-    if starts is not None:
-        rays[:, START] = np.maximum(rays[:, START], np.minimum(starts, rays[:, END]))
-    traced, taps = field.tracer.trace(rays, False, HASTE), np.empty((len(rays), 2 * TAP), np.uint16)
-    scene = keys.projections, keys.surface, keys.ranks, field.space.contracted, field.pixels
+def _taps_of(field: Field, keys: Keys, rays: np.ndarray, traced: np.ndarray) -> np.ndarray:
+    """[N, 2 * TAP]."""
+    traced, taps = traced.reshape(-1, traced.shape[-1]), np.empty((len(rays), 2 * TAP), np.uint16)
+    exactness = f(EXACTNESS**2 if field.isolated else 1)
+    scene = keys.projections, keys.surface, keys.ranks, field.space.contracted, field.pixels, exactness
     settings = field.isolated, f(SMOOTH / field.depth_pixels)
     in_parallel(lambda _, span: _find(rays[span], traced[span], scene, *settings, taps[span]), len(rays))
-    return taps, traced
+    return taps
 
 
 @inline
-def _claim(surface: Any, at: Any, x: Any, y: Any, z: Any) -> Any:
+def _claim(surface: Any, at: Any, x: Any, y: Any, z: Any, exactness: Any) -> Any:
     """The claim of one pixel of a key to the place x, y, z."""
     dx, dy, dz = item(surface, at) - x, item(surface, at + 1) - y, item(surface, at + 2) - z
-    doubt = f(1) + max(dx * dx + dy * dy + dz * dz - f(SAME**2), f(0)) * f(1 / HIDDEN**2)
+    doubt = f(1) + max((dx * dx + dy * dy + dz * dz) * exactness - f(SAME**2), f(0)) * f(1 / HIDDEN**2)
     doubt *= doubt
     return item(surface, at + 3) / (doubt * doubt)
 
@@ -92,7 +94,7 @@ def _claim(surface: Any, at: Any, x: Any, y: Any, z: Any) -> Any:
 @inline
 def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
     """The two strongest claims to a point on ray r, each as (strength, key, u, v)."""
-    projections, surface, ranks, contracted, pixels = scene
+    projections, surface, ranks, contracted, pixels, exactness = scene
     count, height, width, _ = surface.shape
     x, y, z = point = unit_point(rays, r, s, contracted)
     a, b, c = cube_point(point, contracted)
@@ -116,8 +118,8 @@ def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
         right, down, at = u - f(0.5) - f(column), v - f(0.5) - f(row), ((k * height + row) * width + column) * 4
         claim = f(0)
         for start, share in ((at, f(1) - down), (at + 4 * width, down)):  # interpolated, or its edges would be steps
-            left = _claim(surface, start, a, b, c)
-            claim += inside * share * (left + (_claim(surface, start + 4, a, b, c) - left) * right)
+            left = _claim(surface, start, a, b, c, exactness)
+            claim += inside * share * (left + (_claim(surface, start + 4, a, b, c, exactness) - left) * right)
         if claim > best[0]:
             best, second = (claim, k, u, v), best
         elif claim > second[0]:
@@ -154,10 +156,8 @@ def _depth(traced: Any, i: Any, j: Any) -> Any:
 
 
 @kernel
-def _sort_blocks(corners: Any, traced: Any, isolated: Any, smooth: Any, numbers: Any, starts: Any) -> Any:
-    """Number the blocks that have an edge or a seam in them, and note the s of the nearest surface around each."""
-    rows, columns = numbers.shape
-    count = 0
+def _sort_blocks(corners: Any, traced: Any, isolated: Any, smooth: Any, kinds: Any) -> None:
+    rows, columns = kinds.shape
     for i in range(rows):
         for j in range(columns):
             first, depth = corners[i, j], _depth(traced, i, j)
@@ -173,18 +173,9 @@ def _sort_blocks(corners: Any, traced: Any, isolated: Any, smooth: Any, numbers:
                 other_second |= taps[TAP + KEY_AND_WEIGHT] >> 8 != first[TAP + KEY_AND_WEIGHT] >> 8
                 seconds += taps[TAP + KEY_AND_WEIGHT] & 255 > 0
                 least, most = min(least, traced[y, x, OPACITY]), max(most, traced[y, x, OPACITY])
-            uneven = seam or (seconds > 0 and (other_second or seconds < 4)) or min(step, f(2) * bend) > smooth
-            if isolated:
-                uneven = most > 0 and (uneven or least < f(0.97))
-            numbers[i, j] = count if uneven else -1
-            if uneven:
-                nearest = f(9)
-                for y in range(max(i - 1, 0), min(i + 3, rows + 1)):
-                    for x in range(max(j - 1, 0), min(j + 3, columns + 1)):
-                        nearest = min(nearest, traced[y, x, FRONT])
-                starts[count] = f(-9) if isolated else nearest
-                count += 1
-    return count
+            seam |= seconds > 0 and (other_second or seconds < 4)
+            edge = min(step, f(2) * bend) > smooth or (isolated and least < f(0.97))
+            kinds[i, j] = PLAIN if isolated and most == 0 else EDGE if edge else SEAM if seam else PLAIN
 
 
 @inline

@@ -5,10 +5,11 @@ from torch import Tensor
 
 from .content import Content
 from .gaussian import Gaussian, restyle
-from .pixels import LUMA, enlarge, luminance, pick, resize
+from .pixels import LUMA, enlarge, luminance, pick, resize, shrink
 
 LEAST_CONTRAST = 0.12  # the deviation of luminance below which a style is eked out with the scene's own
 LEAST_LIKENESS = 0.85
+LEAST_LIGHT = 0.85  # of its light, against the whole scene's, that a dark thing keeps
 
 
 def shapes(tones: Tensor) -> Tensor:
@@ -45,6 +46,20 @@ def _wash(painted: Tensor, content: Content, colours: Gaussian) -> Tensor:
     level, room = float(colours.mean @ luma), 1.5 * (own + missing)
     lift = min(max(level, room), 1 - room) - level
     return painted + ((content.tones - content.colours.mean @ luma) * (missing / scene) + lift)
+
+
+def keep_visible(painted: Tensor, content: Content) -> Tensor:
+    """Lighten the scene's dark things where a style has made them black, as it does an apple on a white table."""
+    luma, small, scene = painted.new_tensor(LUMA), shrink(painted, 4), shrink(content.tones, 4)
+    mean, level = pick(painted, content.sample).mean(dim=0), content.colours.mean @ luma
+    dark = ((level - scene) / (content.colours.root @ luma).norm().clamp(min=1e-3) - 0.5).clamp(0, 1)
+    expected = (mean @ luma) / level.clamp(min=0.02)  # the painting's light for each unit of the scene's
+    # Averaged over the dark thing alone, so that its strokes keep their contrast and its edge gets no rim.
+    sums = enlarge(resize(torch.cat([small, scene, torch.ones_like(scene)], dim=1) * dark, 1 / 4), scene)
+    colour, light, weight = sums.split([3, 1, 1], dim=1)
+    missing = (LEAST_LIGHT * expected - luminance(colour) / (light + 1e-3)).relu() * dark
+    hue = colour + 0.2 * mean[:, None, None] * weight + 1e-4
+    return painted.addcmul(enlarge(missing * hue / luminance(hue), painted), content.tones)
 
 
 def keep_shapes(painted: Tensor, content: Content, least: float) -> Tensor:

@@ -140,7 +140,7 @@ def test_what_is_not_there_selects_nothing(model, blue, scene):
 
 
 def test_refining_a_selection_changes_only_it_and_can_be_cancelled(model, ink, monkeypatch):
-    monkeypatch.setitem(refining.VISITS, "nearby", 1)
+    monkeypatch.setattr(refining, "EFFORT", 0.05)
     options = {"select": "a flower", **SMALL}
     instant, refined = (model.render("flower", ink, refine=refine, **options) for refine in (False, True))
     mask = model.mask("flower", "a flower", **SMALL)

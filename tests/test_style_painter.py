@@ -11,7 +11,6 @@ from safetensors.numpy import load_file
 
 from conrf.errors import InputError
 from conrf.io.tensors import write_tensors
-from conrf.progress import listening
 from conrf.style import Content, Painter, Style
 from conrf.style.losses import grams, style_grams, style_loss
 from conrf.style.pixels import luminance, shrink
@@ -41,10 +40,6 @@ def pencil(painter):
     return painter.style_from_image(ROOT / "examples/styles/pencil.jpg")
 
 
-def own_view(keys, k):
-    return keys[k : k + 1]
-
-
 def readability(painted):
     """The correlation of the painting's coarse tones with the scene's, and their contrast."""
     tones = torch.stack([shrink(luminance(images), 4).flatten() for images in (painted, PLAIN)])
@@ -64,19 +59,10 @@ def test_painting_takes_the_styles_colours_and_texture_and_keeps_the_scene(paint
     assert found < 0.8 * tinted and readability(painted)[0] > 0.7
 
 
-def test_refining_comes_closer_to_the_style_and_leaves_unseen_keys_alone(painter, content, oil):
-    start, wanted, reports = painter.paint(content, oil), style_grams(oil, painter.vgg), []
-    with listening(lambda _, share: reports.append(share)):
-        refined = painter.refine(start, content, oil, own_view, [0] * 10)
-    before, after = (style_loss(grams(painter.vgg(x[:1])), wanted) for x in (start, refined))
-    assert after < 0.8 * before and len(reports) == 10
-    assert torch.corrcoef(torch.stack([start[1].flatten(), refined[1].flatten()]))[0, 1] > 0.99
-
-
 def test_grey_styles_stay_grey(painter, content, pencil):
     for style in (pencil, painter.style_from_text("graphite drawing")):
         painted = painter.paint(content, style)
-        assert chroma(painted) < 0.005 and chroma(painter.refine(painted, content, style, own_view, [0, 1] * 2)) < 0.005
+        assert chroma(painted) < 0.005
 
 
 @pytest.mark.parametrize(
@@ -84,10 +70,8 @@ def test_grey_styles_stay_grey(painter, content, pencil):
 )
 def test_flat_styles_of_any_shape_leave_the_scene_readable(painter, content, size, colour):
     style = painter.style_from_image(Image.new("RGB", size, colour))
-    painted = painter.paint(content, style)
-    for picture in (painted, painter.refine(painted, content, style, own_view, [0, 1])):
-        correlation, contrast = readability(picture)
-        assert correlation > 0.8 and contrast > 0.06
+    correlation, contrast = readability(painter.paint(content, style))
+    assert correlation > 0.8 and contrast > 0.06
 
 
 def test_colour_words_are_obeyed(painter, content):
@@ -108,7 +92,7 @@ def test_what_has_no_weight_has_no_effect(painter, oil, side):
     results = []
     for background in (0.0, 1.0):
         content = Content.of(painter.encode(PLAIN), PLAIN.where(weight > 0, background), weight)
-        results.append(painter.refine(painter.paint(content, oil), content, oil, own_view, [0, 1]))
+        results.append(painter.paint(content, oil))
     assert results[0].isfinite().all()
     torch.testing.assert_close(results[0] * weight, results[1] * weight)
 

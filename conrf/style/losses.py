@@ -1,4 +1,4 @@
-"""The stylization loss (Eq. 11), which both the decoder's training and refinement minimize."""
+"""What refinement minimizes for a picture's style: Eq. 11, with Gram matrices, and the scene's shapes as content."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -57,13 +57,6 @@ def style_loss(found: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
     return torch.stack(distances).sum() / 2
 
 
-def content_loss(found: Tensor, wanted: Tensor, weight: Tensor) -> Tensor:
-    """The squared distance between feature maps [N, C, h, w], relative to their size, under `weight` [N, 1, h, w]."""
-    found, wanted = found.float(), wanted.float()
-    size = ((found.detach().square() + wanted.square()) * weight).sum()
-    return ((found - wanted).square() * weight).sum() / (size + 1e-6)
-
-
 def shape_loss(painted: Tensor, tones: Tensor, weight: Tensor, least: float) -> Tensor:
     """Grows as the likeness between the shapes in `painted` and in the scene's `tones` falls below `least`."""
     kept = likeness(*moments(shapes(luminance(painted)), shapes(tones), resize(weight, 1 / 3)))
@@ -74,14 +67,3 @@ def picture_loss(painted: Tensor) -> Tensor:
     """Penalties on colours outside 0..1, and on the pixel noise that VGG's gradients invite."""
     variation = painted.diff(dim=2).abs().mean() + painted.diff(dim=3).abs().mean()
     return 10 * (painted - painted.detach().clamp(0, 1)).square().mean() + 0.5 * variation
-
-
-def shimmer_loss(painted: Tensor) -> Tensor:
-    """About how much SSIM falls when `painted` moves by half a pixel, as key views do between frames.
-
-    Grain costs much, and a clean edge little.
-    """
-    corner = painted[..., :-1, :-1]
-    change = ((painted[..., 1:, :-1] - corner).square() + (painted[..., :-1, 1:] - corner).square()) / 8
-    variance = shrink(corner.square(), 8) - shrink(corner, 8).square()
-    return (shrink(change, 8) / (2 * variance + 0.03**2)).mean()

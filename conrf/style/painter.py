@@ -1,6 +1,5 @@
 """From a text or an image to a style, and from key views and a style to painted key views."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Literal
@@ -17,10 +16,10 @@ from .content import Content
 from .detail import original_of
 from .finish import finish
 from .gaussian import Gaussian, restyle
+from .guide import Guide
 from .hues import in_own_colours
 from .palette import recolour, tidy
 from .pixels import rows, to_tensor
-from .refine import Compose, refine
 from .strokes import lay_strokes
 from .value import LARGEST_SWATCH, SMALLEST_SWATCH, Style
 from .weights import Weights, read_encoders
@@ -35,6 +34,7 @@ class Painter:
 
     def __init__(self, weights: Weights, vgg: Vgg, clip: Clip) -> None:
         self.weights, self.vgg, self.clip, self.device = weights.to(vgg.device), vgg, clip, vgg.device
+        self.guide = Guide(self.device)
 
     @classmethod
     def load(cls, folder: PathLike, device: torch.device | str = "cpu") -> "Painter":
@@ -95,14 +95,6 @@ class Painter:
         features = restyle(content.features, content.feature_statistics, style.features.to(self.device), floor=0.1)
         guide = content.recoloured(colours)
         return features, lay_strokes(guide, content.weight, style), guide
-
-    @torch.no_grad()
-    def refine(
-        self, start: Tensor, content: Content, style: Style, compose: Compose, schedule: Sequence[int]
-    ) -> Tensor:
-        """Optimize the key pictures `start` [K, 3, H, W], one step on `compose(keys, k)` for each k in `schedule`."""
-        style.check_basis(self.basis_id)
-        return refine(start, content, style, compose, schedule, self.vgg)
 
 
 def _swatch_of(picture: Image.Image) -> Tensor:

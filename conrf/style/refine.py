@@ -1,114 +1,111 @@
-"""Refinement: optimize the key pictures themselves against VGG, for strokes that follow the scene."""
+"""Refinement: optimize the key pictures themselves, under CLIP for a style's texts and under VGG for its pictures.
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+Keys are refined one after another. Each is seen as frames see it, with what earlier keys have finished held still, so
+it continues their strokes and no seam opens.
+"""
+
+from collections.abc import Callable
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ..encoders import Vgg
 from ..progress import track
 from .content import Content
-from .finish import finish
-from .gaussian import Gaussian, matrix_power
-from .losses import content_loss, grams, picture_loss, shape_loss, style_grams, style_loss
-from .pixels import enlarge, shrink
+from .drawing import Drawing, carry_palette, underpainting
+from .finish import finish, keep_shapes
+from .goal import Goal
+from .losses import style_grams
+from .matching import Matching
+from .pixels import seeded
+from .sheet import Sheet
 from .value import Style
+from .views import Compose, bare_parts, view_of, write_view
 
 if TYPE_CHECKING:
     from .painter import Painter
 
-VISITS = {"single": 40, "nearby": 11, "wide": 18}
-Compose = Callable[[Tensor, int], Tensor]  # key view k [1, 3, H, W], rendered from all the key pictures
-FIRST_RATE, LAST_RATE, BETAS = 0.016, 0.003, (0.8, 0.95)
-PYRAMID = (0.7, 1.0, 1.0, 1.0)  # the relative size of the steps at full, half, ... resolution
-CONTENT_WEIGHT, SHAPE_WEIGHT = 0.2, 10.0
-LEAST_LIKENESS = 0.82
-CELL = 8  # pixels a side of a relu4_1 feature
+Watch = Callable[[Tensor], None]  # is given the unfinished keys [K, 3, H, W]
+
+EFFORT, GPU_EFFORT = 1.0, 3.0  # factors on the number of steps, or of crops
+WHOLE_KEY = 240_000  # pixels
+TEXT_STEPS, TEXT_CROPS, PICTURE_STEPS = 60, 14, 24  # for a whole key
+SMOOTH_SAVING = 0.75  # the share of the steps that a smooth look does without
+LAST_PACE = 0.15  # the last step's size, against the first's
+LEAST_SHARE = 0.01  # of a text or a picture in a mix, for it to be refined
+LEAST_LIKENESS = {"text": 0.72, "picture": 0.82}
+WATCH_EVERY = 10  # steps
 
 
+class Step(NamedTuple):
+    key: int
+    progress: float  # through this key, from 0 to 1
+    kind: str  # "text" or "picture"
+
+
+@torch.no_grad()
 def refine_keys(
-    painter: "Painter", start: Tensor, content: Content, style: Style, compose: Compose, owned: Tensor, seed: int
+    painter: "Painter",
+    start: Tensor,
+    content: Content,
+    style: Style,
+    compose: Compose,
+    owned: Tensor,
+    seed: int,
+    watch: Watch | None = None,
 ) -> Tensor:
     """The key pictures `start` [K, 3, H, W], refined. `owned` [K, 1, H, W] marks the pixels that frames show."""
-    count = len(start)
-    if count == 1:
-        schedule = [0] * VISITS["single"]
-    elif owned[0].mean() > 0.8:  # the first key owns most of every view
-        schedule = [k for other in range(1, count) for k in (other, 0)] * VISITS["nearby"]
-    else:
-        schedule = list(reversed(range(count))) * VISITS["wide"]
-    return painter.refine(start, content, style, compose, schedule)
+    text_share = min(sum(share for _, share in style.prompts), 1)
+    shares = {kind: s for kind, s in (("text", text_share), ("picture", 1 - text_share)) if s >= LEAST_SHARE}
+    effort = EFFORT * (1 if start.device.type == "cpu" else GPU_EFFORT)
+    order = (owned * content.weight).sum(dim=(1, 2, 3)).argsort(descending=True, stable=True).tolist()
+    bare, generator = bare_parts(compose, content.weight, order), seeded(seed)
+    sizes = {k: float((bare[k] * content.weight[k]).sum()) / WHOLE_KEY for k in order}
+    plan = _plan(sizes, shares, style.smooth, effort)
+    keys, colours = start, style.colours().to(start.device)
+    if "text" in shares:
+        goal, keys = Goal(painter.guide, style.prompts), underpainting(start, content, text_share * (1 - style.smooth))
+    if "picture" in shares:
+        wanted = style_grams(style, painter.vgg)
+
+    for k, steps in groupby(enumerate(track(plan, "Refining")), lambda numbered: numbered[1].key):
+        view, leads = view_of(compose, keys, k), k == plan[0].key
+        sheet = Sheet.cut(view, content.plain[k, None], content.weight[k, None], bare[k, None])
+        changed = torch.zeros_like(bare[:1])
+        changed[sheet.box] = sheet.free
+        hands: dict[str, Drawing | Matching] = {}
+        if "text" in shares:
+            crops = max(round(TEXT_CROPS * effort**0.5 * min(sizes[k], 1) ** 0.45), 2)
+            hands["text"] = Drawing(sheet, style, painter.guide, goal, crops, leads, generator)
+        if "picture" in shares:
+            hands["picture"] = Matching(sheet, wanted, colours, painter.vgg, generator)
+        picture = sheet.start
+        for number, (_, progress, kind) in steps:
+            with torch.enable_grad():
+                (gradient,) = torch.autograd.grad(hands[kind].loss(picture.requires_grad_()), picture)
+            pace = shares[kind] ** 0.5 * (1 - (1 - LAST_PACE) * progress)
+            picture = picture.lerp(hands[kind].improve(picture, gradient, pace), sheet.free)
+            view[sheet.box] = picture
+            if watch and number % WATCH_EVERY == WATCH_EVERY - 1:
+                watch(write_view(compose, keys, k, view, changed, rounds=1).clamp(0, 1))
+        if leads and "text" in shares:
+            keys = keys + carry_palette(sheet, picture, keys, content.plain)
+        keys = write_view(compose, keys, k, view, changed)
+
+    if "text" in shares:
+        return keep_shapes(keys, content, LEAST_LIKENESS["text"])
+    return finish(keys, content, colours, LEAST_LIKENESS["picture"])
 
 
-def refine(
-    start: Tensor, content: Content, style: Style, compose: Compose, schedule: Sequence[int], vgg: Vgg
-) -> Tensor:
-    """The key pictures `start` [K, 3, H, W] after one step on each key view that `schedule` names."""
-    colours, wanted = style.colours().to(start.device), style_grams(style, vgg)
-    guide, allowed = content.recoloured(colours), gamut(colours)
-    keys, optimizers = start.detach().clone(), [_PyramidAdam(key[None]) for key in start]
-    scene_features: dict[int, Tensor] = {}
-    for step, k in enumerate(track(schedule, "Refining")):
-        if not content.weight[k].any():
-            continue
-        box = _box(content.weight[k, 0])
-        weight, tones = content.weight[k : k + 1][box], content.tones[k : k + 1][box]
-        if k not in scene_features:
-            scene_features[k] = vgg(guide[k : k + 1][box])[-1]
-        with torch.enable_grad():
-            view = compose(keys.requires_grad_(), k)[box]
-            view = guide[k : k + 1][box].lerp(view, (weight > 0).float())
-            maps = vgg(view)
-            loss = (
-                style_loss(grams(maps, weight), wanted)
-                + CONTENT_WEIGHT * content_loss(maps[-1], scene_features[k], shrink(weight, CELL))
-                + SHAPE_WEIGHT * shape_loss(view, tones, weight, LEAST_LIKENESS + 0.05)
-                + picture_loss(view)
-            )
-            (gradients,) = torch.autograd.grad(loss, keys)
-        keys, rate = keys.detach(), FIRST_RATE * (LAST_RATE / FIRST_RATE) ** (step / len(schedule))
-        for key, gradient, optimizer in zip(keys, gradients, optimizers, strict=True):
-            if gradient.any():
-                key -= rate * _mix(allowed, optimizer.direction(_mix(allowed, gradient)[None])[0])
-    return finish(keys, content, colours, LEAST_LIKENESS)
-
-
-def gamut(colours: Gaussian) -> Tensor:
-    """A matrix [3, 3] that confines steps to the colours that the style has, so that grey styles stay grey."""
-    axes = matrix_power(colours.root + 0.02, 0.5)
-    return axes / torch.linalg.matrix_norm(axes, 2)
-
-
-def _mix(matrix: Tensor, image: Tensor) -> Tensor:
-    return (matrix @ image.flatten(1)).view(image.shape)
-
-
-def _box(weight: Tensor) -> tuple[slice, ...]:
-    """An index that crops pictures to where `weight` [H, W] is not 0, with a margin, in whole cells."""
-    spans = [(weight.amax(dim=dim) > 0).nonzero() // CELL for dim in (1, 0)]
-    return slice(None), slice(None), *(slice(max(int(s[0]) - 2, 0) * CELL, (int(s[-1]) + 3) * CELL) for s in spans)
-
-
-class _PyramidAdam:
-    """Adam on a picture that is a sum of resolutions. Pixels that get no gradient keep their state and stay put."""
-
-    def __init__(self, picture: Tensor) -> None:
-        levels = [shrink(picture, 2**level) for level in range(len(PYRAMID))]
-        self.states = [(x.new_zeros(x.shape), x.new_zeros(x.shape), x.new_zeros(x[:, :1].shape)) for x in levels]
-
-    def direction(self, gradient: Tensor) -> Tensor:
-        steps: list[Tensor] = []
-        for size, (mean, power, count) in zip(PYRAMID, self.states, strict=True):
-            gradient = shrink(gradient, 2) if steps else gradient
-            seen = (gradient.abs().sum(dim=1, keepdim=True) > 0).float()
-            count += seen
-            mean.lerp_(gradient, seen * (1 - BETAS[0]))
-            power.lerp_(gradient.square(), seen * (1 - BETAS[1]))
-            visits = count.clamp(min=1)
-            correction = (1 - BETAS[1] ** visits).sqrt() / (1 - BETAS[0] ** visits)
-            steps.append(mean / (power.sqrt() + 1e-12) * (size * seen * correction))
-        total = steps.pop()
-        while steps:
-            total = enlarge(total, steps[-1]) + steps.pop()
-        return total
+def _plan(sizes: dict[int, float], shares: dict[str, float], smooth: float, effort: float) -> list[Step]:
+    """The steps for keys that own these `sizes`, the largest first. The parts of a mix take turns."""
+    plan = []
+    for k, size in ((k, min(size, 1)) for k, size in sizes.items() if size > 0):
+        counts = {
+            "text": TEXT_STEPS * effort**0.5 * max(size, 0.1) ** 0.25 * (1 - SMOOTH_SAVING * smooth),
+            "picture": PICTURE_STEPS * effort * max(size, 0.05) ** 0.45,
+        }
+        counts = {kind: max(round(counts[kind] * share**0.5), 1) for kind, share in shares.items()}
+        plan += sorted(Step(k, step / count, kind) for kind, count in counts.items() for step in range(count))
+    return plan

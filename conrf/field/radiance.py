@@ -13,7 +13,7 @@ from .simd import inline, kernel
 from .space import START, Space, cube_point, unit_point
 
 f = np.float32
-SMOOTH = 13.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
+SMOOTH = 9.0  # pixels of depth within which neighbouring rays, or a ray's layers, are taken to meet one surface
 BLOCK = 4  # pixels between the rays that outline a view: a block has one for each lane of a vector
 HASTE = 1.7  # where only depth is wanted, samples lie this many times as far apart as in the fit
 SEARCHED = 12.0  # pixels of depth before the nearest surface around it at which a ray may start

@@ -15,11 +15,12 @@ from ..scene.file import Scene
 from ..style.pixels import enlarge, shrink
 from .survey import seen
 
-FACING_RANK = 0.6  # each key's claim against the one before, where all look one way: the first owns what it sees well
+FACING_RANK = 0.35  # each key's claim against the one before, where all look one way: the first owns what it sees well
 LAST_RANK = 0.5  # the last key's against the first's, where they look from all sides
 UNSEEN = 0.02  # the weight of what no photo saw. It is painted in the colours around it.
-STEP = (0.05, 0.1)  # disparities, against the orbit's target, over which a nearer surface becomes an outline
-SPILL = 6.0  # the log of how far a claim falls right beside an outline, where the nearer thing's paint spills over
+COARSE_COST, FINE_COST = 1.5, 0.5  # powers by which a claim falls as pixels cover more, or less, than their usual area
+STEP = (0.12, 0.25)  # disparities, against the orbit's target, over which a nearer surface becomes an outline
+SPILL = 4.5  # the log of how far a claim falls right beside an outline, where the nearer thing's paint spills over
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Keys:
     views: list[View]
     weight: Tensor  # [K, 1, H, W]: how much each pixel shows of the scene
     surface: np.ndarray  # [K, H, W, 4]: each pixel's place, and the strength of this key's claim to it
-    ranks: np.ndarray  # [K], falling: no claim of a key is stronger
+    ranks: np.ndarray  # [K]: no claim of a key is stronger
     projections: np.ndarray  # [K, 3, 4] from unit space to pixels
 
     @classmethod
@@ -40,13 +41,13 @@ class Keys:
         for camera, rank in zip(track(cameras, "Rendering key views"), ranks, strict=True):
             views.append(view := scene.field.view(camera))
             opacity = torch.from_numpy(view.opacity)[None, None]
-            points = space.to_world(view.points[::2, ::2], camera)
-            weights.append(opacity**2 * enlarge(_known(scene, points[2::4, 2::4]), opacity))
+            points = space.to_world(view.points, camera)
+            weights.append(opacity**2 * enlarge(_known(scene, points[4::8, 4::8]), opacity))
             nearness = scene.orbit.distance / ((points - camera.position) @ camera.forward)
-            claim = _clear(torch.from_numpy(nearness).float()[None, None] * (opacity[..., ::2, ::2] > 0.5))
+            claim = _clear(torch.from_numpy(nearness).float()[None, None] * (opacity > 0.5))
             if not scene.orbit.facing:
                 claim *= enlarge(_evenness(torch.from_numpy(view.places).permute(2, 0, 1)[None], opacity), claim)
-            claim = float(rank) * enlarge(claim, opacity) * weights[-1]
+            claim = float(rank) * claim * weights[-1]
             surfaces.append(np.dstack([view.places, claim[0, 0].numpy()]))
         lenses = [np.array([[c.fx, 0, c.cx, 0], [0, c.fy, c.cy, 0], [0, 0, 1, 0]]) for c in cameras]
         projections = [lens @ np.linalg.inv(space.from_camera(c)) for lens, c in zip(lenses, cameras, strict=True)]
@@ -71,12 +72,12 @@ def _known(scene: Scene, points: np.ndarray) -> Tensor:
 
 def _clear(nearness: Tensor) -> Tensor:
     """From disparities [1, 1, h, w]: 1 in the open, and less and less towards the outline of something nearer."""
-    nearest, shadow, rounds = nearness, torch.zeros_like(nearness), 4
+    nearest, shadow, rounds = F.max_pool2d(nearness, 2), torch.zeros_like(nearness), 3
     for _ in range(rounds):
         padded = F.pad(nearest, [1] * 4)
         rows = padded[..., :-2].maximum(padded[..., 1:-1]).maximum(padded[..., 2:])
         nearest = rows[..., :-2, :].maximum(rows[..., 1:-1, :]).maximum(rows[..., 2:, :])
-        shadow += ((nearest - nearness - STEP[0]) / (STEP[1] - STEP[0])).clamp_(0, 1)
+        shadow += ((enlarge(nearest, nearness) - nearness - STEP[0]) / (STEP[1] - STEP[0])).clamp_(0, 1)
     return (shadow * (-SPILL / rounds)).exp_()
 
 
@@ -86,4 +87,4 @@ def _evenness(places: Tensor, opacity: Tensor) -> Tensor:
     area = torch.linalg.cross(down, across, dim=1).norm(dim=1, keepdim=True).div(16).clamp(0.2, 12).log()
     solid = shrink(opacity, 4) + 1e-6
     area = F.avg_pool2d(area * solid, 7, 1, 3) / F.avg_pool2d(solid, 7, 1, 3)
-    return area.sub(0.3).abs().mul(-2).exp()
+    return (-COARSE_COST * area.relu() - FINE_COST * (-area).relu()).exp()

@@ -13,8 +13,9 @@ CELL = 16  # pixels between the rays of a look
 ORBIT_STOPS, PHOTOS = 16, 32  # the cameras that may become keys, and that the keys must serve
 ORBIT_FAVOUR = 4.0  # how much more a camera of the orbit counts than a photo
 MARGIN = {"object": 0, "forward": 48, "unbounded": 40}  # pixels by which keys are wider than frames
-# Keys at the frames' own scale, then overviews: wide-angle keys for whatever those leave out.
-MOST_KEYS = {"object": (10, 0), "forward": (5, 0), "unbounded": (8, 3)}
+# Pixels in all the keys at the frames' own scale, and in the overviews: wide-angle keys for what those leave out.
+BUDGETS = {"object": (2.7e6, 0), "forward": (1.3e6, 0), "unbounded": (2.4e6, 0.6e6)}
+MOST_KEYS = 16
 OVERVIEW = 2.0  # times as wide as the other keys
 LEAST_GAIN = 0.004  # of the whole view, for another key to be worth painting
 HIDDEN = 0.1  # how much nearer, in disparity against the orbit's target, a surface must be to hide a point
@@ -30,7 +31,7 @@ def key_cameras(scene: Scene) -> list[Camera]:
     usual = lens.cropped((lens.width - width) / 2 + 0.25, (lens.height - height) / 2 + 0.25, width, height)
     wide = replace(usual, fx=usual.fx / OVERVIEW, fy=usual.fy / OVERVIEW)
     groups = [[replace(usual, pose=pose) for pose in poses], [replace(wide, pose=pose) for pose in poses[1::3]]]
-    cameras = groups[0] + groups[1] * bool(MOST_KEYS[kind][1])
+    cameras = groups[0] + groups[1] * bool(BUDGETS[kind][1])
     looks = [look(scene, camera) for camera in cameras]
 
     found = [points[1:-1:2, 1:-1:2][solid[1:-1:2, 1:-1:2]] for points, solid in looks]
@@ -40,8 +41,9 @@ def key_cameras(scene: Scene) -> list[Camera]:
     known, on_orbit = seen(scene, points), eyes < ORBIT_STOPS
     worths = known * np.where(on_orbit, ORBIT_FAVOUR, eyes < len(poses)), known * np.where(on_orbit, ORBIT_FAVOUR, 1)
 
+    counts = np.minimum(np.cumsum(BUDGETS[kind]) // (width * height), MOST_KEYS)
     chosen, reached, first = [0], quality[0], 0
-    for group, most, worth in zip(groups, np.cumsum(MOST_KEYS[kind]), worths, strict=True):
+    for group, most, worth in zip(groups, counts, worths, strict=True):
         while len(chosen) < most and first < len(cameras):
             gains = np.maximum(quality[first : first + len(group)] - reached, 0) @ worth.astype(np.float32)
             if gains.max() <= LEAST_GAIN * reached @ worth:

@@ -6,6 +6,7 @@ Most blocks of 4x4 pixels lie on one smooth surface in one key, and keep only th
 """
 
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,11 @@ FEATHER = 16.0  # pixels over which a key's claim fades at its border
 SAME, HIDDEN = 6.0, 12.0  # pixels between a point and what a key sees there: no doubt, and 16 times less claim
 EXACTNESS = 2.5  # how much finer those are for an isolated object, whose depth is sure and whose parts may be thin
 RIVAL = 0.7  # a runner-up with this share of the owner's claim starts to blend in
+# A point that is hidden from every key borrows paint from beside it: so many pixels right and down, at this worth.
+DETOURS = np.array(
+    [(0, 0, 1), *((x * far, y * far, 0.002) for far in (12, 28) for x, y in pairwise((1, 0, -1, 0, 1)))], f
+)
+HOPELESS = 1e-5  # a claim so weak that the point is surely hidden
 PLAIN, SEAM, EDGE = range(3)  # a block lies in one key; in several, on one surface; or on several surfaces
 
 
@@ -92,38 +98,48 @@ def _claim(surface: Any, at: Any, x: Any, y: Any, z: Any, exactness: Any) -> Any
 
 
 @inline
+def _bid(scene: Any, k: Any, point: Any, place: Any, right: Any, down: Any, least: Any) -> Any:
+    """Key k's claim to a point, as (strength, key, u, v), for the paint so many pixels `right` of it and `down`."""
+    m, surface, exactness = scene[0][k], scene[1], scene[5]
+    (x, y, z), (_, height, width, _) = point, surface.shape
+    scale = f(1) / max(m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3], f(1e-9))
+    u = (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) * scale + right
+    v = (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) * scale + down
+    margin = min(u, v, f(width) - u, f(height) - v)
+    inside = min(margin * f(1 / FEATHER), f(1)) if margin > f(0.01) else f(1e-4) / (f(1) - margin)
+    if inside < least:
+        return f(-1), k, f(0), f(0)
+    u, v = min(abs(u), f(2 * width) - abs(u)), min(abs(v), f(2 * height) - abs(v))  # mirrored, if no key sees it
+    u, v = min(max(u, f(0.5)), f(width) - f(0.51)), min(max(v, f(0.5)), f(height) - f(0.51))
+    column, row = np.int64(u - f(0.5)), np.int64(v - f(0.5))
+    across, lower, at = u - f(0.5) - f(column), v - f(0.5) - f(row), ((k * height + row) * width + column) * 4
+    claim = f(0)
+    for start, share in ((at, f(1) - lower), (at + 4 * width, lower)):  # interpolated, or its edges would be steps
+        left = _claim(surface, start, *place, exactness)
+        claim += share * (left + (_claim(surface, start + 4, *place, exactness) - left) * across)
+    return inside * claim, k, u, v
+
+
+@inline
 def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
-    """The two strongest claims to a point on ray r, each as (strength, key, u, v)."""
-    projections, surface, ranks, contracted, pixels, exactness = scene
-    count, height, width, _ = surface.shape
-    x, y, z = point = unit_point(rays, r, s, contracted)
-    a, b, c = cube_point(point, contracted)
-    a, b, c = a * pixels[0], b * pixels[1], c * pixels[2]
+    """The two strongest claims to a point on ray r."""
+    _, _, ranks, contracted, pixels, _ = scene
+    point = unit_point(rays, r, s, contracted)
+    x, y, z = cube_point(point, contracted)
+    place = x * pixels[0], y * pixels[1], z * pixels[2]
     best = second = f(-1), 0, f(0), f(0)
-    for k in range(count):
-        if ranks[k] < f(RIVAL) * best[0]:
+    for i in range(len(DETOURS)):
+        right, down, worth = item(DETOURS, 3 * i), item(DETOURS, 3 * i + 1), item(DETOURS, 3 * i + 2)
+        if i and best[0] > f(HOPELESS):
             break
-        m = projections[k]
-        depth = m[2, 0] * x + m[2, 1] * y + m[2, 2] * z + m[2, 3]
-        scale = f(1) / max(depth, f(1e-9))
-        u = (m[0, 0] * x + m[0, 1] * y + m[0, 2] * z + m[0, 3]) * scale
-        v = (m[1, 0] * x + m[1, 1] * y + m[1, 2] * z + m[1, 3]) * scale
-        margin = min(u, v, f(width) - u, f(height) - v)
-        inside = min(margin * f(1 / FEATHER), f(1)) if margin > f(0.01) else f(1e-6) / (f(1) - margin)
-        if inside < f(RIVAL) * best[0]:
-            continue
-        u, v = min(abs(u), f(2 * width) - abs(u)), min(abs(v), f(2 * height) - abs(v))  # mirrored, if no key sees it
-        u, v = min(max(u, f(0.5)), f(width) - f(0.51)), min(max(v, f(0.5)), f(height) - f(0.51))
-        column, row = np.int64(u - f(0.5)), np.int64(v - f(0.5))
-        right, down, at = u - f(0.5) - f(column), v - f(0.5) - f(row), ((k * height + row) * width + column) * 4
-        claim = f(0)
-        for start, share in ((at, f(1) - down), (at + 4 * width, down)):  # interpolated, or its edges would be steps
-            left = _claim(surface, start, a, b, c, exactness)
-            claim += inside * share * (left + (_claim(surface, start + 4, a, b, c, exactness) - left) * right)
-        if claim > best[0]:
-            best, second = (claim, k, u, v), best
-        elif claim > second[0]:
-            second = claim, k, u, v
+        for k in range(len(ranks)):
+            least = f(RIVAL) * best[0] / (worth * ranks[k])
+            if least < 1:
+                claim, _, u, v = _bid(scene, k, point, place, right, down, least)
+                if claim * worth > best[0]:
+                    best, second = (claim * worth, k, u, v), best
+                elif claim * worth > second[0]:
+                    second = claim * worth, k, u, v
     return best, second
 
 

@@ -31,6 +31,7 @@ DETOURS = np.array(
     [(0, 0, 1), *((x * far, y * far, 0.002) for far in (12, 28) for x, y in pairwise((1, 0, -1, 0, 1)))], f
 )
 HOPELESS = 1e-5  # a claim so weak that the point is surely hidden
+RIPPLING = 2.0  # frames so much finer than the keys would show the noise in depth as ripples in the paint
 PLAIN, SEAM, EDGE = range(3)  # a block lies in one key; in several, on one surface; or on several surfaces
 
 
@@ -46,6 +47,8 @@ class Taps:
     @classmethod
     def find(cls, field: Field, keys: Keys, camera: Camera) -> "Taps":
         origins, rays, outline = field.outline(camera)
+        if camera.fx > RIPPLING * keys.cameras[0].fx:
+            _calm(outline, SMOOTH / field.depth_pixels)
         corners = _taps_of(field, keys, rays, outline).reshape(*origins.shape[:2], 2 * TAP)
         kinds = np.empty((len(origins) - 1, origins.shape[1] - 1), np.uint8)
         _sort_blocks(corners, outline, field.isolated, f(SMOOTH / field.depth_pixels), kinds)
@@ -76,6 +79,16 @@ class Taps:
         _spread_all(self.arrays, lanes)
         pixels = lanes.transpose(0, 4, 1, 5, 2, 3).reshape(rows * BLOCK, columns * BLOCK, 2, 4)
         return pixels[: self.camera.height, : self.camera.width]
+
+
+def _calm(outline: np.ndarray, smooth: float) -> None:
+    """Even out the depths of neighbouring rays that meet one surface."""
+    depth = outline[..., BACK] + (outline[..., FRONT] - outline[..., BACK]) * outline[..., FRONT_SHARE]
+    calmer = depth
+    for _ in range(4):  # along one axis, then the other
+        steps = np.diff(calmer, axis=0, prepend=calmer[:1], append=calmer[-1:])
+        calmer = (calmer + np.diff(steps * (abs(steps) < smooth / 2), axis=0) / 3).T
+    outline[..., FRONT : BACK + 1] += (calmer - depth)[..., None]
 
 
 def _taps_of(field: Field, keys: Keys, rays: np.ndarray, traced: np.ndarray) -> np.ndarray:

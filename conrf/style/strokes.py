@@ -24,6 +24,7 @@ class Level(NamedTuple):
 
 
 LEVELS = (Level(2, 4, 3, 2048), Level(2, 4, 3, 4096), Level(1, 8, 2, 4096))
+PLASTIC = (0.7548776662466927, 0.5698402909980532)  # the inverse of the plastic number, and its square
 TONE_FILTERS, CHROMA_FILTERS = 22, 4
 NOISE = 0.04  # of the candidates' deviation; it gives plain walls varied strokes
 BALANCE = 0.85  # at 1 every patch is used equally, even edges where the scene has few
@@ -47,9 +48,11 @@ def _candidates(style: Style, level: Level, device: torch.device) -> Tensor:
         pixels = shrink(swatch.to(device), level.scale)
         height, width = pixels.shape[-2:]
         places = torch.arange(height * width).view(height, width)
-        corners = places[: height - side + 1, : width - side + 1].flatten()
+        # A sequence that covers the swatch evenly at any length, so that a slightly other mix has the same patches.
+        spots = torch.arange(count)[:, None] * torch.tensor(PLASTIC, dtype=torch.double) % 1
+        corners = places[(spots * torch.tensor([height - side + 1, width - side + 1])).long().unbind(1)]
         offsets = _tiled(places[None, :side, :side], level)[..., 0, 0]  # where each row of each tile starts
-        starts = (corners[draw(torch.ones(len(corners)), count), None, None, None] + offsets).to(device)
+        starts = (corners[:, None, None, None] + offsets).to(device)
         runs = rows(pixels).flatten().unfold(0, 3 * level.stride, 3).contiguous()
         patches.append(F.embedding(starts, runs).unflatten(-1, (-1, 3)))
     return torch.cat(patches) if len(patches) > 1 else patches[0]

@@ -15,14 +15,23 @@ from .errors import InputError
 from .io.files import PathLike, check_output
 from .io.hub import Repository
 from .io.pictures import Picture
-from .options import TRANSPARENT, CameraOptions, FitOptions, FrameOptions, Options, PaintOptions, SelectOptions
+from .options import (
+    EXPORT_SUFFIXES,
+    TRANSPARENT,
+    CameraOptions,
+    ExportOptions,
+    FitOptions,
+    FrameOptions,
+    Options,
+    PaintOptions,
+    SelectOptions,
+)
 from .render.cache import Cache
 from .render.frames import frames, masks
 from .render.look import PLACEMENT, Look, as_selection
 from .render.paint import paint
 from .render.painting import Painting
 from .render.shot import Shot
-from .render.splats import write_splats
 from .render.stage import Stage
 from .scene.file import Scene
 from .scene.selection.value import Selection
@@ -93,11 +102,17 @@ class ConRF:
         return self._masks(scene, text, options)[1]()
 
     def export(self, scene: PathLike, output: PathLike, style: Paint = None, **options: Any) -> None:
-        """Write the stylized scene as a Gaussian-splat PLY. Takes the options of `paint`."""
-        _check_names(options, *LOOK)
-        check_output(output, [".ply"], [self.repository.scene_file(scene)])
+        """Write Gaussian splats as a .ply, an .spz or an .html page. Takes `ExportOptions` and those of `paint`."""
+        from .splats.export import export, own_splats  # rendering starts sooner without it
+
+        _check_names(options, ExportOptions, *LOOK)
+        form = ExportOptions.of(options)
+        check_output(output, EXPORT_SUFFIXES, [self.repository.scene_file(scene), form.onto])
+        if form.alone and not _has_subject(style, options):
+            raise InputError("Only a selection can be exported alone. Select something, and give the rest no style.")
+        onto = None if form.onto is None else own_splats(self.stage(scene), Path(form.onto))
         stage, (painting,) = self._painted(scene, [style], options)
-        write_splats(output, stage, painting)
+        export(stage, painting, onto, Path(output), form)
 
     def orbit(self, scene: PathLike, frames: int = CameraOptions.frames, **options: Any) -> np.ndarray:
         """The cameras of `render` as matrices [T, 4, 4] that `path=` takes. Takes `move` and `amount`."""

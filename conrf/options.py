@@ -15,6 +15,7 @@ STANDARD_SIDE = 504  # strokes, voxels and tolerances are measured in pixels of 
 MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096
 TRANSPARENT = "transparent"
+EXPORT_SUFFIXES = (".ply", ".spz", ".html")
 
 Move = Literal["orbit", "swing", "push-in"]
 Quality = Literal["draft", "standard", "best"]
@@ -146,6 +147,13 @@ class FrameOptions(Options):
             raise InputError(f"Dissolve must be a start and an end, such as (0.25, 0.75), not {self.dissolve!r}.")
         check_range("the start of the dissolve", self.dissolve[0], 0, 1)
         check_range("the end of the dissolve", self.dissolve[1], self.dissolve[0], 1)
+
+
+@dataclass(frozen=True)
+class ExportOptions(Options):
+    onto: Any = option(None, "restyle the splats that the scene was fitted from, where they are", metavar="SPLATS")
+    alone: bool = option(False, "export only what is selected", bool)
+    coordinates: str = option("upright", "level and centred, or the capture's own", choices=("upright", "capture"))
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,16 @@ import numpy as np
 from ..errors import InputError, Notice
 from ..highlight import highlight
 from ..io.files import check_output
-from ..options import TRANSPARENT, CameraOptions, FitOptions, FrameOptions, PaintOptions, SelectOptions
+from ..options import (
+    EXPORT_SUFFIXES,
+    TRANSPARENT,
+    CameraOptions,
+    ExportOptions,
+    FitOptions,
+    FrameOptions,
+    PaintOptions,
+    SelectOptions,
+)
 from ..progress import listening
 from ..recipe import Recipe
 from ..video import check_frames_output, write_frames
@@ -51,9 +60,9 @@ def mask(args: Namespace) -> None:
 
 def export(args: Namespace) -> None:
     output = Path(args.output or _unused(f"{Path(args.scene).stem} {_style_label(args)}", ".ply"))
-    check_output(output, [".ply"], _inputs(args))
+    check_output(output, EXPORT_SUFFIXES, [*_inputs(args), args.onto])
     model, look = _model_and_look(args)
-    model.export(args.scene, output, **look)
+    model.export(args.scene, output, **look, **ExportOptions.among(vars(args)))
     print(output)
 
 
@@ -115,7 +124,7 @@ def _model_and_look(args: Namespace) -> tuple["ConRF", dict[str, Any]]:
     )
     style = replace(first, other=second, amount=args.mix_amount)
     look = PaintOptions.among(vars(args)) | SelectOptions.among(vars(args)) | {"select": _selection(args)}
-    _check_look(args, style, bool(rest or later or vars(args).get("background")), look)
+    _check_look(args, style, bool(rest or later or vars(args).get("background") or vars(args).get("alone")), look)
     model = _model(args)
     with _preparing(model, args, bool(style or rest)):
         look.update(style=style.make(model), rest=rest.make(model))

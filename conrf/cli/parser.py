@@ -12,7 +12,7 @@ from functools import partial
 from typing import Any, NoReturn
 
 from ..errors import InputError, noticing
-from ..options import CameraOptions, FitOptions, FrameOptions, Options, PaintOptions, SelectOptions
+from ..options import CameraOptions, ExportOptions, FitOptions, FrameOptions, Options, PaintOptions, SelectOptions
 from ..recipe import Recipe
 
 EXAMPLES = """examples:
@@ -90,8 +90,9 @@ def make_parser() -> Parser:
     _cameras(mask)
 
     export = command("export", "write a stylized scene as Gaussian splats")
-    _scene(export, "a .ply")
+    _scene(export, ".ply, .spz, or .html for a page that shows them")
     _look(export)
+    _add_options(export.add_argument_group("splats"), ExportOptions)
 
     fit = command("fit", "make a scene from photos or a video")
     fit.add_argument("capture", help="a folder, a zip or a video")

@@ -29,7 +29,7 @@ from .options import (
 from .render.cache import Cache
 from .render.frames import frames, masks
 from .render.look import PLACEMENT, Look, as_selection
-from .render.paint import paint
+from .render.paint import Watch, paint
 from .render.painting import Painting
 from .render.shot import Shot
 from .render.stage import Stage
@@ -79,10 +79,15 @@ class ConRF:
             return self.painter.style_from_image(image, via)
         raise InputError(f"Give a style as either a text or an image{'' if text is None else ', not both'}.")
 
-    def paint(self, scene: PathLike, style: Style | None = None, **options: Any) -> Painting:
-        """The painted scene, to save or to give in place of a style. Takes `PaintOptions` and `SelectOptions`."""
+    def paint(
+        self, scene: PathLike, style: Style | None = None, watch: Watch | None = None, **options: Any
+    ) -> Painting:
+        """The painted scene, to save or to give in place of a style. Takes `PaintOptions` and `SelectOptions`.
+
+        `watch` is called with the unfinished painting now and then, while it is being refined.
+        """
         _check_names(options, *LOOK)
-        return self._painted(scene, [style], options)[1][0]
+        return paint(self.stage(scene), Look.of(style, options), watch)
 
     def render(self, scene: PathLike, style: Paint = None, **options: Any) -> np.ndarray:
         """uint8 frames [T, H, W, 3] of a looping orbit. Takes the options of `paint`, of cameras and of frames."""

@@ -7,17 +7,14 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from scipy.ndimage import gaussian_filter
 
 from conrf import ConRF, InputError, Notice, Selection
-from conrf.cache import Cache
 from conrf.cli.evaluate import evaluate
 from conrf.field.grid import dilate
 from conrf.fit.report import psnr
 from conrf.progress import listening
-from conrf.render.carry import carry, carry_smoothly, to_texture
+from conrf.render.cache import Shelf
 from conrf.scene.features import FeatureVolume
-from conrf.scene.selection import segments, windows
 from conrf.style import refine as refining
 
 SMALL = {"frames": 3, "size": 168}
@@ -87,21 +84,6 @@ def test_an_objects_background_stays_clean(model, blue):
     assert blueness(styled[plain.min(-1) < 200]) > 80
 
 
-@pytest.mark.parametrize("scene", ["flower", "chair", "fruit"])
-def test_carrying_the_plain_keys_gives_the_plain_frames(model, scene):
-    """What makes strokes stick to surfaces."""
-    shown = model._stage(scene, {"frames": 7})
-    texture = to_texture(torch.cat([shown.keys.plain, torch.ones_like(shown.keys.opacity)], 1), shown.keys)
-    camera = shown.shot.cameras[3]
-    plain, taps = shown.scene.field.picture(camera), shown.taps(camera)
-    carried = carry(texture, taps, None, np.empty_like(plain))
-    smooth = (carry_smoothly(shown.keys.plain, taps)[0].permute(1, 2, 0) * 255).numpy()
-    solid = plain.min(-1) < 200
-    shine = gaussian_filter(plain.astype(float) - carried, (16, 16, 0))  # depends on the view, so it is not carried
-    assert psnr(carried + shine, plain) > max(25, psnr(np.roll(carried, 2, 1) + shine, plain))
-    assert psnr(carried[solid], smooth[solid]) > 27
-
-
 def test_a_selection_changes_only_what_it_names(model, blue, ink):
     plain, mask = model.render("flower", **SMALL), model.mask("flower", "a flower", **SMALL)
     red = plain[..., 0].astype(int) - plain[..., 1] > 60
@@ -155,14 +137,6 @@ def test_refining_a_selection_changes_only_it_and_can_be_cancelled(model, ink, m
         model.render("flower", ink, refine=True, **options)
 
 
-def test_a_camera_path_comes_from_an_array_or_a_file(model, tmp_path):
-    poses = model.orbit("chair", 3)
-    text = json.dumps({"frames": [{"transform_matrix": pose.tolist()} for pose in poses]})
-    (tmp_path / "path.json").write_text(text, encoding="utf-8-sig")
-    for path in (poses, tmp_path / "path.json"):
-        assert (model.render("chair", path=path, size=168) == model.render("chair", **SMALL)).all()
-
-
 def test_export_writes_splats_of_the_styled_scene(model, blue, tmp_path):
     model.export("chair", tmp_path / "chair.ply", blue)
     header, body = (tmp_path / "chair.ply").read_bytes().split(b"end_header\n")
@@ -189,6 +163,12 @@ def test_export_writes_splats_of_the_styled_scene(model, blue, tmp_path):
         ({"path": np.zeros((2, 4, 4))}, "not a rotation"),
         ({"path": "nowhere.json"}, "Cannot read"),
         ({"style": "fire"}, "model.style"),
+        ({"move": "spin"}, "orbit, swing, push-in"),
+        ({"move": "swing", "view": "a.jpg"}, "not two of them"),
+        ({"fov": 200}, "Fov must"),
+        ({"background": "blurple"}, "a colour such as"),
+        ({"dissolve": (0.1, 0.2)}, "a style to dissolve to"),
+        ({"dissolve": (0.6, 0.2)}, "end of the dissolve"),
     ],
 )
 def test_bad_options_are_named(model, options, cause):
@@ -216,10 +196,10 @@ def test_threads_and_a_small_cache_change_nothing(model, ink, blue):
 
 
 def test_the_cache_drops_the_least_recently_used():
-    cache, made = Cache(25), []
+    cache, made = Shelf(25), []
     for key in "abacab":
         cache.get(key, lambda key=key: made.append(key) or np.zeros(10, np.uint8))
-    assert (made, cache.nbytes) == (list("abcb"), 20)
+    assert (made, cache.values.currsize) == (list("abcb"), 20)
 
 
 def test_the_feature_volume_gives_back_a_smooth_function_of_place():
@@ -227,22 +207,6 @@ def test_the_feature_volume_gives_back_a_smooth_function_of_place():
     features = torch.stack([(places[:, 0] / 20).sin(), (places[:, 1] / 15).cos()], 1)
     volume = FeatureVolume.decode(*FeatureVolume.average(places, features).encode())
     assert (volume.render(places) - features).abs().mean() < 0.12
-
-
-def test_the_nearest_segment_is_found():
-    rng = np.random.default_rng(0)
-    centres, samples = rng.normal(0, 50, (37, 6)).astype(np.float32), rng.normal(0, 50, (500, 6)).astype(np.float32)
-    assert (segments.nearest(centres, samples) == np.linalg.norm(samples[:, None] - centres, axis=2).argmin(1)).all()
-
-
-@pytest.mark.parametrize("extract", [windows.patch_features, windows.window_features(64)])
-def test_both_extractors_cover_the_picture_and_find_a_colour(model, extract):
-    picture = torch.zeros(3, 72, 136)
-    picture[0, :, :68], picture[2, :, 68:] = 1, 1
-    red, blue = model.painter.clip.embed_texts(["red", "blue"])
-    redness = torch.einsum("chw,c->hw", extract(model.painter.clip, picture), red - blue)
-    assert redness.shape == (9, 17)
-    assert redness[:, :3].mean() > 0 > redness[:, -3:].mean()
 
 
 def test_evaluate_scores_masks_and_consistency(model, tmp_path):

@@ -1,14 +1,16 @@
 """Painting a scene: each region's style on the key views, joined at their seams and, on request, refined."""
 
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cache, partial
 
 import torch
 from torch import Tensor
 
 from ..errors import Notice
 from ..options import PaintOptions
-from ..style import Content, Style
+from ..style import Style
 from ..style.detail import grains_of
 from ..style.finish import keep_visible
 from ..style.hues import in_own_colours
@@ -20,42 +22,59 @@ from .painting import Coat, Painting
 from .stage import Stage
 
 SEAM_SCALE, SEAM_ROUNDS = 8, 3  # broad colours are compared at an eighth of the size
+Watch = Callable[[Painting], object]
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    name: Hashable  # in the cache
+    mask: Tensor | None  # [K, 1, H, W], unless it is the whole scene
+    style: Style
 
 
 @torch.no_grad()
-def paint(stage: Stage, look: Look) -> Painting:
-    selections = tuple(selection for selection, _ in look.regions)
-    masks: list[Tensor | None] = []
-    free = None  # what no selection has taken, once there is one
-    for selection in selections:
-        mask = stage.mask(selection) if free is None else stage.mask(selection) * free
-        free = 1 - mask if free is None else free - mask
-        masks.append(mask)
-    coats = []
-    for number, (style, own) in enumerate(zip([*(s for _, s in look.regions), look.rest], [*masks, free], strict=True)):
-        if style is not None and (own is None or (own * stage.keys.weight).max() > 0.5):
-            pictures = _pictures(stage, style, look.options, (selections, number), own)
-            coats.append(Coat(pictures, None if own is None else to_bytes(own), grains_of(style)))  # Eq. 21
-    subject = to_bytes(1 - free) if free is not None and look.rest is None else None
-    cameras = stage.cameras if coats or selections else ()
-    return Painting(stage.scene_id, cameras, tuple(coats), subject, look.options.strength)
+def paint(stage: Stage, look: Look, watch: Watch | None = None) -> Painting:
+    """`watch` gets the unfinished painting now and then, while it is being refined."""
+    (regions, subject), options = _regions(stage, look), look.options
+    cameras = stage.cameras if regions or look.regions else ()
 
+    @cache
+    def instant(region: Region) -> Tensor:
+        content = stage.content(region.name, region.mask, options.stroke_size)
+        return keep_visible(_joined(stage, stage.painter.paint(content, region.style), content.weight), content)
 
-def _pictures(stage: Stage, style: Style, options: PaintOptions, region: Hashable, mask: Tensor | None) -> Tensor:
-    """uint8 [K, 3, h, w]: the whole keys in one style, by the statistics of the region under `mask`."""
-    if style.needs_refining and not options.refine:
+    def painting(pictures: list[Tensor]) -> Painting:
+        """With `pictures` for the first regions, and the instant look for the others (Eq. 21)."""
+        pictures = pictures + [to_bytes(instant(region)) for region in regions[len(pictures) :]]
+        masks = (None if region.mask is None else to_bytes(region.mask) for region in regions)
+        coats = tuple(map(Coat, pictures, masks, (grains_of(region.style) for region in regions)))
+        return Painting(stage.scene_id, cameras, coats, subject, options.strength)
+
+    def refined(region: Region) -> Tensor:
+        show = None if watch is None else lambda keys: watch(painting([*done, keys]))
+        return _refined(stage, instant(region), region, options, show)
+
+    done: list[Tensor] = []
+    for region in regions if options.refine and options.strength else ():
+        name = region.name, region.style.fingerprint, options.stroke_size, options.seed
+        done.append(stage.cache.paintings.get(stage.key(name), partial(refined, region)))
+    if not options.refine and any(region.style.needs_refining for region in regions):
         warnings.warn("The instant look may be a poor match for this text. Refining will draw it.", Notice, 2)
+    return painting(done)
 
-    def make() -> Tensor:
-        content = stage.content(region, mask, options.stroke_size)
-        painted = _joined(stage, stage.painter.paint(content, style), content.weight)
-        if options.refine:
-            painted = _refined(stage, keep_visible(painted, content), content, style, options.seed)
-        return to_bytes(keep_visible(painted, content))
 
-    if not options.refine:
-        return make()
-    return stage.cache.paintings.get(stage.key((region, style.fingerprint, options.stroke_size, options.seed)), make)
+def _regions(stage: Stage, look: Look) -> tuple[list[Region], Tensor | None]:
+    """What there is to paint; and all that is selected, as uint8, if the rest is left as photographed."""
+    selections = tuple(selection for selection, _ in look.regions)
+    if not selections:
+        return [Region((), None, look.rest)] if look.rest else [], None
+    free, regions = torch.ones_like(stage.keys.weight), []
+    for number, style in enumerate([*(style for _, style in look.regions), look.rest]):
+        mask = free * stage.mask(selections[number]) if number < len(selections) else free
+        free = free - mask if number < len(selections) else free
+        if style is not None and (mask * stage.keys.weight).max() > 0.5:
+            regions.append(Region((selections, number), mask, style))
+    return regions, None if look.rest else to_bytes(1 - free)
 
 
 def _joined(stage: Stage, painted: Tensor, weight: Tensor) -> Tensor:
@@ -70,12 +89,20 @@ def _joined(stage: Stage, painted: Tensor, weight: Tensor) -> Tensor:
     return painted + enlarge(shift, painted)
 
 
-def _refined(stage: Stage, painted: Tensor, content: Content, style: Style, seed: int) -> Tensor:
-    taps = stage.key_taps(painted.shape[3], painted.shape[2])
-    owned = torch.stack([((own[..., 2] == k) * own[..., 3]).sum(-1) > 0.25 for k, own in enumerate(taps)])
+def _refined(
+    stage: Stage, start: Tensor, region: Region, options: PaintOptions, show: Callable[[Tensor], object] | None
+) -> Tensor:
+    """uint8 [K, 3, h, w]."""
+    content = stage.content(region.name, region.mask, options.stroke_size)
+    taps = stage.key_taps(start.shape[3], start.shape[2])
+    owned = torch.stack([((own[..., 2] == k) * own[..., 3]).sum(-1) > 0.25 for k, own in enumerate(taps)])[:, None]
 
     def compose(keys: Tensor, k: int) -> Tensor:
         return carry_smoothly(keys, taps[k])
 
-    refined = refine_keys(stage.painter, painted, content, style, compose, owned[:, None].float(), seed)
-    return in_own_colours(refined, content, style)
+    def finished(keys: Tensor) -> Tensor:
+        return to_bytes(keep_visible(in_own_colours(keys, content, region.style), content))
+
+    watch = None if show is None else lambda keys: show(finished(keys))
+    style, seed = region.style, options.seed
+    return finished(refine_keys(stage.painter, start, content, style, compose, owned.float(), seed, watch))

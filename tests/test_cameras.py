@@ -110,9 +110,9 @@ def test_another_shape_keeps_an_object_whole(model, size):
 def test_a_wide_shape_keeps_the_tips_of_the_horns(model):
     scene = model.open("horns")
     usual = cameras(model, "horns", frames=4, size=168)
-    points = scene.field.surface(usual[1])[0]
-    near = (points - usual[1].position) @ usual[1].forward < 0.8 * scene.orbit.distance
-    horns = points[: len(points) // 3][near[: len(points) // 3]]
+    top = scene.field.surface(usual[1])[0][:42].reshape(-1, 3)
+    depths = usual[1].project(top)[1]
+    horns = top[depths < 1.3 * np.quantile(depths, 0.02)]
     assert usual[1].project(horns)[0][:, 1].min() < 0.125 * usual[1].height  # a central crop would cut them
     for camera in cameras(model, "horns", frames=4, size=(160, 90)):
         assert camera.project(horns)[0][:, 1].min() > -1

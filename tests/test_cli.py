@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -10,7 +11,7 @@ import pytest
 from PIL import Image
 from servers import distance, read_video, shows, wait_for
 
-from conrf import ConRF, Style
+from conrf import ConRF, InputError, Selection, Style
 from conrf.cli import commands, main
 from conrf.io.hub import shipped
 
@@ -95,6 +96,53 @@ def test_a_view_and_a_path(conrf, model):
     assert distance(np.asarray(Image.open("a-0002.png")), model.render("flower", frames=3, size=64)[2]) < 1
 
 
+def test_a_painting_is_saved_and_used_again(conrf):
+    first = still(conrf, "--save-painting p.safetensors --strength 0.7 --strokes 0.5 --image", OIL)
+    assert np.array_equal(still(conrf, "--painting p.safetensors"), first)
+    assert conrf("export flower --painting p.safetensors") == (0, "flower-p.ply\n", "")
+
+
+def test_moves_dissolves_and_backgrounds_reach_the_model(conrf, model):
+    line = "render chair --frames 3 --size 64 --move swing --amount 2 --fov 50 --background transparent -o a.png"
+    assert conrf(line, "--dissolve", "0,1", "--to-image", OIL)[0] == 0
+    options = {"move": "swing", "amount": 2, "fov": 50, "background": "transparent", "dissolve": (0, 1)}
+    wanted = model.render("chair", dissolve_to=model.style(image=OIL), frames=3, size=64, **options)
+    assert np.array_equal([Image.open(f"a-000{i}.png") for i in range(3)], wanted)
+    assert conrf("render chair --frames 2 --size 64 --background transparent")[1] == "chair.mov\n"
+
+
+def test_clicks_reach_the_model(conrf, model):
+    assert conrf("mask flower --click .55,.5 --click-away .5,.4 --frames 1 --size 96 --matte -o a.png")[0] == 0
+    wanted = model.mask("flower", Selection(clicks=((0.55, 0.5, True), (0.5, 0.4, False))), **SMALL)[0]
+    assert wanted.any() and distance(np.asarray(Image.open("a.png"))[..., 0], 255 * wanted) < 0.5
+
+
+def test_a_mask_of_any_length_is_streamed(conrf, model, monkeypatch):
+    monkeypatch.setattr("conrf.model.MAX_ARRAY_BYTES", 1)
+    assert conrf("mask flower flower --frames 2 --size 64 --matte")[0] == 0
+    with pytest.raises(InputError, match="stream_mask"):
+        model.mask("flower", "flower", frames=2, size=64)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "render flower --image w-0001.jpg -o w.jpg --frames 3",
+        "render flower --text fire --to-image w-0001.jpg -o w-0001.jpg --frames 1",
+        "render s.safetensors --text fire --save-style s.safetensors",
+        "render flower --text fire --save-style s.safetensors",
+        "render flower --text fire --save-painting s.safetensors",
+    ],
+)
+def test_no_output_replaces_an_input_or_a_file_of_another_kind(conrf, tmp_path, line):
+    shutil.copy(OIL, "w-0001.jpg")
+    shutil.copy(Path(__file__).parent / "formats/scene-1.safetensors", "s.safetensors")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    status, _, errors = conrf(line)
+    assert status == 2 and "Cannot write" in errors
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
 def test_mask_and_export(conrf, model):
     assert conrf("mask flower flower --frames 1 --size 96 --matte -o matte.png")[0] == 0
     assert distance(np.asarray(Image.open("matte.png"))[..., 0], 255 * model.mask("flower", "flower", **SMALL)[0]) < 1
@@ -127,7 +175,7 @@ def test_a_notice_is_one_plain_sentence(conrf, arguments, sentence):
         ("render flower --text fire --image a.jpg", "either a text or an image"),
         ("render flower --image missing.jpg", "missing.jpg cannot be read"),
         ("render flower --image paper.jpg", "paper.jpg is not a picture"),
-        ("render flower --image paper.jpg -o paper.jpg", "also an input"),
+        ("render flower --image paper.jpg -o paper.jpg", "one of the inputs"),
         ("render flower --style paper.jpg", "not a safetensors file"),
         ("render flower --mix-text ice", "two styles"),
         ("render flower --select flower", "needs a style"),
@@ -139,6 +187,11 @@ def test_a_notice_is_one_plain_sentence(conrf, arguments, sentence):
         ("render flower --text fire --strength nan", "Strength must be"),
         ("render flower --weights ./missing", "no folder ./missing"),
         ("render flower --device abacus", "abacus"),
+        ("render flower --text fire --painting a.safetensors", "either --painting"),
+        ("render flower --text fire --click 3", "two numbers"),
+        ("render flower --text fire --on a.jpg", "--on says"),
+        ("render chair --background transparent -o a.mp4", "no transparency"),
+        ("mask flower", "text is empty"),
         ("fit missing", "no folder, zip or video"),
         ("train . -o new --set speed=1", "no training setting 'speed'"),
         ("train . -o new --set decoder_steps=many", "takes a number"),

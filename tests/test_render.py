@@ -209,13 +209,24 @@ def test_the_feature_volume_gives_back_a_smooth_function_of_place():
     assert (volume.render(places) - features).abs().mean() < 0.12
 
 
-def test_evaluate_scores_masks_and_consistency(model, tmp_path):
+def test_evaluate_scores_masks(model, tmp_path):
     view = next(iter(model.open("flower").viewpoints))
-    Image.fromarray(model.mask("flower", "a flower", view=view)[0] > 0.5).save(tmp_path / "mask.png")
-    (tmp_path / "index.json").write_text(
-        json.dumps([{"scene": "flower", "view": view, "prompt": "a flower", "mask": "mask.png"}])
+    plain = model.render("flower", view=view)[0].astype(int)
+    red = plain[..., 0] - plain[..., 1] > 60
+    left = red & (np.arange(red.shape[1]) < np.median(red.nonzero()[1]))
+    for name, mask in {"red": red, "left": left, "rest": ~red}.items():
+        Image.fromarray(mask).save(tmp_path / f"{name}.png")
+    cases = [
+        {"scene": "flower", "view": view, "prompt": "a flower", "mask": f"{n}.png"} for n in ("red", "left", "rest")
+    ]
+    (tmp_path / "index.json").write_text(json.dumps(cases))
+    *scores, mean = (
+        float(row.split("|")[3]) for row in evaluate(model, "selection", [], masks=tmp_path).splitlines()[2:]
     )
-    assert evaluate(model, "selection", [], masks=tmp_path).endswith("| mean |  | 1.000 |")
+    assert scores == pytest.approx([0.92, 0.46, 0], abs=0.08) and mean == pytest.approx(np.mean(scores), abs=1e-3)
+
+
+def test_evaluate_scores_consistency(model):
     rows = evaluate(model, "consistency", ["flower"], texts=["thick oil paint"]).splitlines()[2:]
     plain, alone, carried = (float(row.split("|")[3]) for row in rows)
     assert min(plain, carried) > 0.95 > alone + 0.1

@@ -22,8 +22,9 @@ from .value import Style
 f = np.float32
 MOST_ZOOM = 4  # of an original against its swatch
 STRIDE, PATCH = 4, 8  # pixels of the painting
-PATTERNS, CANDIDATES = 33, 8192
-BOLDNESS, MOST_GAIN = 1.5, 2.5  # of the detail, which overlapping patches would otherwise average away
+PATTERNS, CANDIDATES = 33, 6000
+BOLDNESS, MOST_GAIN = 2.0, 2.5  # of the detail, which overlapping patches would otherwise average away
+LEFT_TO_THE_SCENE = 0.6  # the share of an edge that follows the scene which the style does not sharpen again
 FOLLOWING = 0.012  # the least contrast in the scene that paint can be seen to follow
 
 
@@ -99,9 +100,6 @@ class Enlarger:
         best = best.view(responses.shape[:2])
         gains = (responses * self.keys[best][:, :, None]).sum(-1) / self.contrasts[best][..., None]
         return self.corners[best.numpy()], (BOLDNESS * gains).clamp(-MOST_GAIN, MOST_GAIN).contiguous().numpy()
-
-
-LEFT_TO_THE_SCENE = 0.7
 
 
 @kernel

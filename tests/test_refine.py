@@ -165,7 +165,7 @@ def test_the_guide_agrees_with_open_clip(monkeypatch, in_bytes):
 def test_crops_reach_borders_and_corners():
     whole = torch.ones(1, 1, 432, 560)
     picture = whole.repeat(1, 3, 1, 1).requires_grad_()
-    cut = Crops(Sheet.cut(picture.detach(), picture.detach(), whole, whole), seeded())(picture, 200)
+    cut = Crops(Sheet.cut(picture.detach(), picture.detach(), whole, whole), seeded())(picture, 200)[0]
     looks = shrink(torch.autograd.grad(cut.sum(), picture)[0], 16)
     assert looks.min() > 0.15 * looks.mean()
 

@@ -7,10 +7,10 @@ from torch import Tensor
 from .pixels import shrink
 from .sheet import Sheet, blur
 
-SIDE = 160  # 25 tokens: for the same time, these draw more than CLIP's own 224 pixels do
-SPANS = (96, 256)  # pixels of the key that a crop covers
+SIDE = 192  # 36 tokens: for the same time, these draw more than CLIP's own 224 pixels do
+SPANS = (110, 290)  # pixels of the key that a crop covers
 LEAST_SPAN = 48
-TURN, SKEW, NOISE = 0.35, 0.12, 0.08  # the largest angle, and two deviations
+TURN, SKEW, NOISE = 0.25, 0.12, 0.05  # the largest angle, and two deviations
 OVERHANG = 0.3  # the share of a crop's half side that may lie past the sheet's edge, where it is mirrored
 COARSE = 4  # centres are chosen among squares of this many pixels
 
@@ -25,8 +25,8 @@ class Crops:
         self.columns, self.largest = need.shape[3], min(SPANS[1], max(int(self.size.min()), LEAST_SPAN))
         self.noise = (NOISE * torch.randn(3, 2 * SIDE, 2 * SIDE, generator=generator)).to(sheet.start.device)
 
-    def __call__(self, picture: Tensor, count: int) -> Tensor:
-        """[count, 3, SIDE, SIDE], spread evenly over what needs work and over the spans. Every other is mirrored."""
+    def __call__(self, picture: Tensor, count: int) -> tuple[Tensor, Tensor]:
+        """Crops [count, 3, SIDE, SIDE], spread evenly over need and spans, and their centres [count, 2] in pixels."""
         halves = (self.largest * (SPANS[0] / SPANS[1]) ** self._spread(count))[:, None] / self.size
         cells = torch.searchsorted(self.chances, self._spread(count) * self.chances[-1])
         centres = (torch.stack([cells % self.columns, cells // self.columns], 1) + self._random(count, 2)) * COARSE
@@ -44,7 +44,7 @@ class Crops:
         cut = F.grid_sample(picture, grid.view(1, -1, SIDE, 2), padding_mode="reflection", align_corners=False)
         corners = (self._random(count, 2) * SIDE).long().tolist()
         noise = torch.stack([self.noise[:, y : y + SIDE, x : x + SIDE] for y, x in corners])
-        return noise + cut.view(3, count, SIDE, SIDE).transpose(0, 1)
+        return noise + cut.view(3, count, SIDE, SIDE).transpose(0, 1), ((centres + 1) * self.size / 2).to(cut.device)
 
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, generator=self.generator)

@@ -12,19 +12,24 @@ from .sheet import Descent, Sheet, blur, mixed, slopes
 from .value import Style
 
 OPPONENT = (LUMA, (0.5, -0.42, -0.08), (-0.17, -0.33, 0.5))  # from RGB to tone and two axes of chroma
-TONE_GAINS = (0.022, 0.036, 0.036, 0.018, 0.0)  # the first step at full, half, ... resolution
+TONE_GAINS = (0.03, 0.042, 0.036, 0.018, 0.0)  # the first step at full, half, ... resolution
 CHROMA_GAINS = (0.0, 0.002, 0.005, 0.008, 0.007)
-MOMENTUM, EVENNESS, REACH = 0.7, 0.3, 16
+MOMENTUM, EVENNESS, REACH = 0.78, 0.3, 16
 TINT_RATE, TINT_MOMENTUM = 0.012, 0.8
 TINT_SCALES = (0.7, 1.5, 1.5, 0.15)  # how strongly tone, chroma and a constant enter the tint
 GREY = 0.03  # a start with less chroma than this gets less colour, and a grey one none
-FLATTENING, EDGE = (0.11, 0.2, 0.2), 0.03  # diffusion of tone and chroma, and the contrast at which it slows
+FLATTENING, EDGE = (0.18, 0.22, 0.22), 0.02  # diffusion of tone and chroma, and the contrast at which it slows
 BINDING, BINDING_RADIUS = 0.25, 6  # how fast chroma becomes a function of tone, within so many pixels
-SHAPE_HOLD, OUTLINE_HOLD, SHAPE_RADIUS = 0.2, 0.2, 6  # how fast broad tones, and outlines, return to the scene's
-HUE_HOLD = 0.3
-SCENE_SHARE, CONTRASTS = 0.6, (0.7, 1.1)  # the scene's part in the tones that are held, and limits on its contrast
-RIDGE = 1e-3
-SCENE_CROPS = 4
+SHAPE_HOLD, OUTLINE_HOLD, SHAPE_RADIUS = 0.27, 0.3, 6  # how fast broad tones, and outlines, return to the scene's
+OUTLINE_LEVEL = 2.0  # an edge with this many times the mean energy is half an outline
+HUE_HOLD = 0.3  # how fast hues return to the scene's, where the style keeps them
+SCENE_SHARE, CONTRASTS = 0.75, (0.9, 1.25)  # the scene's part in the tones that are held, and limits on its contrast
+SCENE_HUES = 0.3  # how much of the scene's differences in hue is laid in, for CLIP to keep or paint over
+RIDGE = 1e-3  # keeps the palette's map tame on colours that the first view did not have
+SCENE_LOOKS, SCENE_REACH = (
+    3,
+    32,
+)  # steps' worth of crops that learn what the scene shows, and the pixels that each tells of
 
 
 class Drawing:
@@ -37,13 +42,15 @@ class Drawing:
         self.sheet, self.style, self.guide, self.goal, self.count = sheet, style, guide, goal, count
         self.axes, self.crops = sheet.start.new_tensor(OPPONENT), Crops(sheet, generator)
         self.to_rgb, self.weight = self.axes.inverse(), sheet.weight / sheet.weight.sum()
-        self.scene = guide.embed_crops(self.crops(sheet.plain, SCENE_CROPS)).mean(dim=0)
+        crops, self.places = self.crops(sheet.plain, SCENE_LOOKS * count)
+        self.scene = guide.embed_crops(crops)
         start, self.plain = mixed(self.axes, sheet.start), mixed(self.axes, sheet.plain)
         self.tones = start[:, :1]
-        strength = torch.cat(slopes(blur(self.plain, 1.5)), dim=1).square().sum(dim=1, keepdim=True)
-        strength = blur(strength, 3)
-        self.outlines = strength / (strength + 4 * self._mean(strength) + 1e-8)
-        colourful = min(float(self._mean(start[:, 1:].square()).sum().sqrt()) / GREY, 1) * (1 - style.own_colours)
+        edges = blur(
+            torch.cat(slopes(blur(sheet.plain.clamp(min=0).sqrt(), 2)), dim=1).square().sum(dim=1, keepdim=True), 3
+        )
+        self.outlines = edges / (edges + OUTLINE_LEVEL * self._mean(edges) + 1e-8)
+        colourful = _colourful(self._mean(start[:, 1:].square()).sum().sqrt()) * (1 - style.own_colours)
         gains = start.new_tensor((TONE_GAINS, CHROMA_GAINS, CHROMA_GAINS)).T * start.new_tensor(
             (1, colourful, colourful)
         )
@@ -51,7 +58,9 @@ class Drawing:
         self.tint_rate, self.tint = TINT_RATE * colourful * leads, start.new_zeros(2, len(TINT_SCALES))
 
     def loss(self, picture: Tensor) -> Tensor:
-        return self.goal.loss(self.guide.embed_crops(self.crops(picture, self.count)), self.scene)
+        crops, centres = self.crops(picture, self.count)
+        nearness = ((centres[:, None] - self.places).square().sum(dim=2) / (-2 * SCENE_REACH**2)).softmax(dim=1)
+        return self.goal.loss(self.guide.embed_crops(crops), nearness @ self.scene)
 
     def improve(self, picture: Tensor, gradient: Tensor, pace: float) -> Tensor:
         x, gradient = mixed(self.axes, picture), mixed(self.to_rgb.T, gradient)
@@ -105,7 +114,14 @@ def underpainting(start: Tensor, content: Content, amount: float) -> Tensor:
     tones = luminance(start)
     (spread, level), (own_spread, own_level) = (torch.std_mean(pick(x, content.sample)) for x in (tones, content.tones))
     scene = (content.tones - own_level) * (spread / (own_spread + 1e-6)).clamp(*CONTRASTS) + level
-    return (start + amount * SCENE_SHARE * (scene - tones)).clamp(0, 1)
+    colourful = _colourful(pick(start - tones, content.sample).square().mean().sqrt())
+    hues = content.plain - content.colours.mean[:, None, None]
+    change = SCENE_SHARE * (scene - tones) + SCENE_HUES * colourful * (hues - luminance(hues))
+    return (start + amount * change).clamp(0, 1)
+
+
+def _colourful(chroma: Tensor) -> float:
+    return min(float(chroma) / GREY, 1)
 
 
 def carry_palette(sheet: Sheet, drawn: Tensor, keys: Tensor, plain: Tensor) -> Tensor:

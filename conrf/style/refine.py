@@ -30,7 +30,7 @@ Watch = Callable[[Tensor], None]  # is given the unfinished keys [K, 3, H, W]
 
 EFFORT, GPU_EFFORT = 1.0, 3.0  # factors on the number of steps, or of crops
 WHOLE_KEY = 240_000  # pixels
-TEXT_STEPS, TEXT_CROPS, PICTURE_STEPS = 60, 14, 24  # for a whole key
+TEXT_STEPS, TEXT_CROPS, PICTURE_STEPS = 60, 10, 24  # for a whole key
 SMOOTH_SAVING = 0.75  # the share of the steps that a smooth look does without
 LAST_PACE = 0.15  # the last step's size, against the first's
 LEAST_SHARE = 0.01  # of a text or a picture in a mix, for it to be refined

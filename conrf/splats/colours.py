@@ -2,16 +2,18 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from ..camera import Camera
+from ..field.simd import kernel
 from ..progress import track
 from .raster import Raster
 from .value import Splats, base_of
 
-STEP, FADING = 1.0, 30.0  # how far one picture moves a splat's colour, and its logit
+STEP, FADING = 0.7, 60.0  # how far one picture moves a splat's colour, and its logit
 DAMPING = 0.3  # pixels: a splat of which less shows learns more slowly
 GLIMPSE = 0.02  # pixels: a splat of which less shows, in all the pictures together, counts as hidden
 MOST_NEIGHBOURS = 300_000
@@ -27,12 +29,18 @@ def matched(splats: Splats, cameras: Sequence[Camera], pictures: Iterable[np.nda
         raster = Raster(splats, camera)
         drawn = raster.draw(colours)
         errors = picture * drawn[..., 3:] - drawn * picture[..., 3:] if fixed else picture - drawn
-        sums = raster.gather(colours, drawn, errors)
-        steps = sums[:, :4] / (sums[:, 4:] + DAMPING)
-        colours = (colours + STEP * steps[:, :3]).clip(0, 1)
-        if not fixed:
-            np.clip(splats.logits + FADING * steps[:, 3], -6, 4, out=splats.logits)
+        _learn(raster.gather(colours, drawn, errors), STEP, 0.0 if fixed else FADING, DAMPING, colours, splats.logits)
     return replace(splats, base=base_of(colours))
+
+
+@kernel
+def _learn(sums: Any, step: Any, fading: Any, damping: Any, colours: Any, logits: Any) -> None:
+    for n in range(len(sums)):
+        if sums[n, 4] > 0:
+            rate = 1 / (sums[n, 4] + damping)
+            for c in range(3):
+                colours[n, c] = min(max(colours[n, c] + step * rate * sums[n, c], 0), 1)
+            logits[n] = min(max(logits[n] + fading * rate * sums[n, 3], -6), 4) if fading else logits[n]
 
 
 def averages(splats: Splats, cameras: Sequence[Camera], pictures: Iterable[np.ndarray]) -> np.ndarray:

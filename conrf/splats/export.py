@@ -21,7 +21,7 @@ from .colours import averages, matched
 from .files import read_splats, write_ply, write_spz
 from .page import write_page
 from .raster import Raster
-from .surface import Surface
+from .surface import Surface, backdrop
 from .value import Splats, base_of
 
 PHOTOS, ORBIT_STOPS = 24, 8  # the cameras to which an export is matched
@@ -48,6 +48,8 @@ def export(stage: Stage, painting: Painting, onto: Splats | None, output: Path, 
         splats = splats[_shares(stage, splats, cameras, painting.subject) > 0.5]
         if not len(splats):
             raise InputError("Nothing is selected, so there is nothing to export alone.")
+    elif onto is None and not stage.isolated:
+        splats = Splats.joined([splats, backdrop(splats, stage.scene.orbit.stands.mean(0))])
     centre, scale, axes = upright(stage.scene)
     suffix, y_up = output.suffix.lower(), axes * [[1], [-1], [-1]]
     with replacing(output) as scratch:

@@ -15,9 +15,10 @@ from ..field.simd import (
     if_positive,
     in_parallel,
     inline,
+    item,
     kernel,
-    larger,
     load,
+    prefetch,
     smaller,
     splat,
     store,
@@ -29,21 +30,21 @@ f = np.float32
 BLOCK, BAND = 4, 64  # pixels
 ACROSS, DOWN = np.arange(LANES, dtype=f) % BLOCK + f(0.5), np.arange(LANES, dtype=f) // BLOCK + f(0.5)
 BLUR = 0.3  # square pixels added to every ellipse
-FAINTEST, DENSEST = 1 / 255, 0.99  # of a splat's alpha at a pixel
+REACH, DENSEST = 8.0, 0.99  # the square of the deviations at which a splat ends, and its greatest alpha
 BEYOND = 1.4  # times the picture's half sides: splats centred farther out are dropped, as viewers drop them
 
 
 class Raster:
     """Splats as one camera sees them. Nothing nearer than `near` is drawn."""
 
-    def __init__(self, splats: Splats, camera: Camera, near: float = 0) -> None:
+    def __init__(self, splats: Splats, camera: Camera, near: float = 0, blur: float = BLUR) -> None:
         self.camera, count = camera, len(splats)
         self.ellipses, self.depths = np.empty((count, 8), f), np.empty(count, f)
         rows = np.zeros((count, 2), np.int16)
-        lens = tuple(map(float, (camera.fx, camera.fy, camera.cx, camera.cy, camera.width, camera.height, near)))
-        arrays = splats.means, splats.log_scales, splats.quaternions, splats.logits, self.ellipses, self.depths, rows
-        pose = np.ascontiguousarray(camera.pose, float)
-        in_parallel(lambda _, span: _project(pose, lens, *(array[span] for array in arrays)), count)
+        numbers = tuple(map(f, (camera.fx, camera.fy, camera.cx, camera.cy, *camera.size, near, blur)))
+        lens = np.array(camera.pose[:, :3], f, order="C"), np.array(camera.position, float), numbers
+        arrays = splats.means, splats.axes, splats.logits, self.ellipses, self.depths, rows
+        in_parallel(lambda _, span: _project(lens, *(array[span] for array in arrays)), count)
         self.shown = np.flatnonzero(rows[:, 1])
         (first, end), self.bands = rows.take(self.shown, 0).T.copy(), [self.shown] * -(-camera.height // BAND)
 
@@ -85,48 +86,45 @@ class Raster:
 
 
 @inline
-def _along(pose: Any, column: Any, x: Any, y: Any, z: Any) -> Any:
-    return pose[0, column] * x + pose[1, column] * y + pose[2, column] * z
+def _in_camera(turn: Any, x: Any, y: Any, z: Any) -> Any:
+    return (
+        item(turn, 0) * x + item(turn, 3) * y + item(turn, 6) * z,
+        item(turn, 1) * x + item(turn, 4) * y + item(turn, 7) * z,
+        item(turn, 2) * x + item(turn, 5) * y + item(turn, 8) * z,
+    )
 
 
 @kernel
-def _project(
-    pose: Any, lens: Any, means: Any, scales: Any, turns: Any, logits: Any, ellipses: Any, depths: Any, rows: Any
-) -> None:
-    """An ellipse is its centre, its half width and height, and the log of its alpha as a quadratic form."""
-    fx, fy, cx, cy, width, height, near = lens
+def _project(lens: Any, means: Any, axes: Any, logits: Any, ellipses: Any, depths: Any, rows: Any) -> None:
+    """An ellipse is its centre, its half width and height, three factors of its exponent, and its opacity."""
+    turn, eye, (fx, fy, cx, cy, width, height, near, blur) = lens
     for n in range(len(means)):
-        dx, dy, dz = means[n, 0] - pose[0, 3], means[n, 1] - pose[1, 3], means[n, 2] - pose[2, 3]
-        depths[n] = depth = _along(pose, 2, dx, dy, dz)
-        if depth <= near:
+        x, y, depth = _in_camera(turn, f(means[n, 0] - eye[0]), f(means[n, 1] - eye[1]), f(means[n, 2] - eye[2]))
+        depths[n], zoom = depth, f(1) / max(depth, f(1e-30))
+        column, row = x * zoom * fx + cx, y * zoom * fy + cy
+        if depth <= near or max(abs(column / width - f(0.5)), abs(row / height - f(0.5))) > f(BEYOND / 2):
             continue
-        u, v = _along(pose, 0, dx, dy, dz) / depth, _along(pose, 1, dx, dy, dz) / depth
-        column, row = u * fx + cx, v * fy + cy
-        if abs(2 * column - width) > BEYOND * width or abs(2 * row - height) > BEYOND * height:
-            continue
-        w, x, y, z = np.float64(turns[n, 0]), np.float64(turns[n, 1]), np.float64(turns[n, 2]), np.float64(turns[n, 3])
-        norm = (w * w + x * x + y * y + z * z) * depth
-        a, b, c = BLUR, 0.0, BLUR
-        axes = (
-            (w * w + x * x - y * y - z * z, 2 * (x * y + w * z), 2 * (x * z - w * y)),
-            (2 * (x * y - w * z), w * w - x * x + y * y - z * z, 2 * (y * z + w * x)),
-            (2 * (x * z + w * y), 2 * (y * z - w * x), w * w - x * x - y * y + z * z),
-        )
-        for i, axis in enumerate(axes):
-            size, away = np.exp(scales[n, i]) / norm, _along(pose, 2, *axis)
-            across, down = (
-                (_along(pose, 0, *axis) - u * away) * fx * size,
-                (_along(pose, 1, *axis) - v * away) * fy * size,
-            )
-            a, b, c = a + across * across, b + across * down, c + down * down
-        peak = -np.log(f(1) + np.exp(-logits[n]))
-        reach = 2 * (peak - np.log(FAINTEST))
-        wide, high, inverse = np.sqrt(max(reach, 0) * a), np.sqrt(max(reach, 0) * c), 1 / (a * c - b * b)
-        if reach > 0 and -wide < column < width + wide and -high < row < height + high:
-            rows[n, 0], rows[n, 1] = max(row - high, 0), min(row + high + 1, height)
-            for i, value in enumerate((column, row, wide, high, -c * inverse / 2, b * inverse, -a * inverse / 2)):
+        a, b, c = blur, f(0), blur
+        for i in range(3):
+            right, down, away = _in_camera(turn, axes[n, 0, i], axes[n, 1, i], axes[n, 2, i])
+            right, down = (right - x * zoom * away) * fx * zoom, (down - y * zoom * away) * fy * zoom
+            a, b, c = a + right * right, b + right * down, c + down * down
+        wide, high = np.sqrt(f(REACH) * a), np.sqrt(f(REACH) * c)
+        if -wide < column < width + wide and -high < row < height + high:
+            rows[n, 0], rows[n, 1] = max(row - high, f(0)), min(row + high + f(1), height)
+            half, opacity = f(0.5) / max(a * c - b * b, blur * max(a, c)), f(1) / (f(1) + np.exp(-logits[n]))
+            for i, value in enumerate((column, row, wide, high, -c * half, f(2) * b * half, -a * half, opacity)):
                 ellipses[n, i] = value
-            ellipses[n, 7] = peak
+
+
+@inline
+def _next(order: Any, place: Any, ellipses: Any, colours: Any) -> Any:
+    """The ellipse and the colour at this place in the order. Later ones are fetched from memory meanwhile."""
+    n, later = item(order, place), item(order, min(place + 16, len(order) - 1))
+    prefetch(ellipses, 8 * later)
+    prefetch(ellipses, 8 * later + 7)
+    prefetch(colours, 3 * later)
+    return ellipses[n], (item(colours, 3 * n), item(colours, 3 * n + 1), item(colours, 3 * n + 2))
 
 
 @inline
@@ -138,15 +136,15 @@ def _span(centre: Any, half: Any, blocks: Any) -> Any:
 @inline
 def _alphas(ellipse: Any, left: Any, top: Any) -> Any:
     x, y = load(ACROSS, 0) + (f(left) - ellipse[0]), load(DOWN, 0) + (f(top) - ellipse[1])
-    power = x * (x * ellipse[4] + y * ellipse[5]) + y * y * ellipse[6] + ellipse[7]
-    return if_positive(power - np.log(FAINTEST), exp(smaller(larger(power, f(-9)), f(np.log(DENSEST)))), f(0))
+    power = x * (x * ellipse[4] + y * ellipse[5]) + y * y * ellipse[6]
+    return if_positive(power + f(REACH / 2), smaller(exp(power) * ellipse[7], f(DENSEST)), f(0))
 
 
 @kernel
 def _draw(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any) -> None:
     rows, columns = blocks.shape[:2]
-    for n in order:
-        ellipse = ellipses[n]
+    for place in range(len(order)):
+        ellipse, colour = _next(order, place, ellipses, colours)
         for i in _span(ellipse[1] - f(top), ellipse[3], rows):
             for j in _span(ellipse[0], ellipse[2], columns):
                 at = (i * columns + j) * 4 * LANES
@@ -154,15 +152,15 @@ def _draw(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any) -> Non
                 weights = _alphas(ellipse, j * BLOCK, top + i * BLOCK) * (1 - opacity)
                 store(blocks, at + 3 * LANES, opacity + weights)
                 for c in range(3):
-                    store(blocks, at + c * LANES, load(blocks, at + c * LANES) + weights * colours[n, c])
+                    store(blocks, at + c * LANES, load(blocks, at + c * LANES) + weights * colour[c])
 
 
 @kernel
 def _gather(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any, sums: Any) -> None:
     """A block holds four errors, what the splats still to come add to their sum, and the light that reaches those."""
     rows, columns = blocks.shape[:2]
-    for place, n in enumerate(order):
-        ellipse = ellipses[n]
+    for place in range(len(order)):
+        ellipse, colour = _next(order, place, ellipses, colours)
         red = green = blue = denser = shown = splat(0)
         for i in _span(ellipse[1] - f(top), ellipse[3], rows):
             for j in _span(ellipse[0], ellipse[2], columns):
@@ -170,9 +168,7 @@ def _gather(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any, sums
                 r, g, b = load(blocks, at), load(blocks, at + LANES), load(blocks, at + 2 * LANES)
                 alphas, light = _alphas(ellipse, j * BLOCK, top + i * BLOCK), load(blocks, at + 5 * LANES)
                 weights = alphas * light
-                own = weights * (
-                    r * colours[n, 0] + g * colours[n, 1] + b * colours[n, 2] + load(blocks, at + 3 * LANES)
-                )
+                own = weights * (r * colour[0] + g * colour[1] + b * colour[2] + load(blocks, at + 3 * LANES))
                 behind = load(blocks, at + 4 * LANES) - own
                 store(blocks, at + 4 * LANES, behind)
                 store(blocks, at + 5 * LANES, if_positive(light - 1e-9, light - weights, f(0)))

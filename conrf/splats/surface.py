@@ -1,10 +1,11 @@
 """A scene's surface as flat splats, each one pixel of some view, in no colour yet."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.ndimage import minimum_filter
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from scipy.special import logit
 
@@ -14,7 +15,7 @@ from ..render.stage import Stage
 from ..scene.file import Scene
 from ..scene.orbit import unit
 from .raster import Raster
-from .value import Splats
+from .value import Splats, spiral
 
 SPREAD, THICKNESS = 0.62, 0.2  # a splat's deviations, in steps to its neighbours and in pixels
 STEEPEST = 3.0  # pixels of depth for each pixel across
@@ -22,6 +23,7 @@ OPACITY = 0.95
 FARTHEST = 40  # times the distance to the orbit's target; what lies beyond is drawn in along its ray
 OWNED = 0.3  # the share of a pixel's paint that its own key must give
 GAP = 0.06  # how much farther, in disparity against the orbit's target, splats must lie to show through a hole
+BACKDROP_SPLATS, BACKDROP_MARGIN = 20_000, 0.3  # in a whole sphere, and the radians by which it overlaps the scene
 LEAK = 0.1  # the share of the background that may show through a pixel
 
 
@@ -39,23 +41,38 @@ class Surface:
             origins.append(((taps[..., 2] == k) * taps[..., 3]).sum(-1) > OWNED * view.opacity + 0.05)
             depths = _depths(scene, camera, scene.field.space.to_world(view.points, camera))
             parts.append(_discs(camera, depths, view.opacity, origins[-1]))
-        splats = Splats.joined(parts)
+        parts = [Splats.joined(parts), parts[0][:0]]
         for camera in track(cameras, "Closing holes"):
             half = camera.resized(camera.width // 2, camera.height // 2)
-            (points, opacity), raster = scene.field.surface(half), Raster(splats, camera)
-            drawn = raster.draw(np.repeat(1 / raster.depths.clip(min=1e-20)[:, None], 3, 1))
-            drawn, depths = drawn.reshape(half.height, 2, half.width, 2, 4), _depths(scene, half, points)
-            nearness, least = drawn[..., 0].max((1, 3)), drawn[..., 3].min((1, 3))
-            holes = (minimum_filter(opacity, 3) > 0.9) & (least < opacity - LEAK)
-            holes |= (opacity > 0.5) & (least / depths - nearness > GAP / scene.orbit.distance)
-            holes |= (opacity > 0.5) & (drawn[..., 3].max((1, 3)) < 0.3)
+            points, opacity = scene.field.surface(half)
+            depths = _depths(scene, half, points)
+            holes = np.logical_and(*(_holes(scene, part, half, depths, opacity) for part in parts))
             origins.append(np.kron(holes, [[True, False], [False, False]]))
-            splats = Splats.joined([splats, _discs(half, depths, opacity, holes)]) if holes.any() else splats
-        return cls(splats, origins)
+            parts[1] = Splats.joined([parts[1], _discs(half, depths, opacity, holes)])
+        return cls(Splats.joined(parts), origins)
 
     @property
     def nbytes(self) -> int:
         return self.splats.nbytes + sum(origin.nbytes for origin in self.origins)
+
+
+def backdrop(splats: Splats, centre: np.ndarray) -> Splats:
+    """A blurred panorama of the splats, as seen from `centre`, to lie behind them and show through any last hole."""
+    sample, sights = splats[:: len(splats) // 50_000 + 1], spiral(np.linspace(-1, 1, BACKDROP_SPLATS))
+    gaps, nearest = KDTree(unit(sample.means - centre)).query(sights, min(8, len(sample)), eps=1)
+    close, radius = gaps[:, 0] < BACKDROP_MARGIN, 1.1 * np.linalg.norm(splats.means - centre, axis=1).max()
+    dome = sample[nearest[close, 0]]
+    dome.log_scales[:], dome.logits[:] = np.log(0.7 * radius * np.sqrt(4 * np.pi / BACKDROP_SPLATS)), 4
+    return replace(dome, means=centre + radius * sights[close], base=sample.base[nearest[close]].mean(1))
+
+
+def _holes(scene: Scene, splats: Splats, camera: Camera, depths: np.ndarray, opacity: np.ndarray) -> np.ndarray:
+    """bool [H, W]: where the background, or something beyond the surface at `depths`, shows through the splats."""
+    raster = Raster(splats, camera, blur=0.075)
+    drawn = raster.draw(np.repeat(1 / raster.depths.clip(min=1e-20)[:, None], 3, 1))
+    nearness, alpha = drawn[..., 0], drawn[..., 3]
+    leaking = alpha < np.where(minimum_filter(opacity, 3) > 0.9, opacity - LEAK, 0.3)
+    return (opacity > 0.5) & (leaking | (alpha / depths - nearness > GAP / scene.orbit.distance))
 
 
 def _depths(scene: Scene, camera: Camera, points: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Gaussian splats as a value."""
 
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -35,6 +36,12 @@ class Splats:
     def nbytes(self) -> int:
         return sum(getattr(self, each.name).nbytes for each in fields(self))
 
+    @cached_property
+    def axes(self) -> np.ndarray:
+        """[N, 3, 3]: the columns are each splat's axes, a deviation long."""
+        turns = Rotation.from_quat(self.quaternions, scalar_first=True).as_matrix()
+        return np.multiply(turns, np.exp(self.log_scales)[:, None], dtype=np.float32, order="C")
+
     def drawable(self) -> "Splats":
         """Trainers leave a few splats with NaNs or of no finite size. Here those are invisible, but keep their rows."""
         sums = self.means.sum(1) + self.base.sum(1) + self.shine.sum((1, 2)) + self.quaternions.sum(1)
@@ -64,6 +71,12 @@ class Splats:
 
 def base_of(colours: np.ndarray) -> np.ndarray:
     return (colours - 0.5) / SH_ZERO
+
+
+def spiral(heights: np.ndarray) -> np.ndarray:
+    """Unit vectors [N, 3] with these z, each turned from the last by the golden angle, so that they spread evenly."""
+    angles, radii = np.arange(len(heights)) * np.pi * (3 - np.sqrt(5)), np.sqrt(1 - heights**2)
+    return np.stack([radii * np.cos(angles), radii * np.sin(angles), heights], 1)
 
 
 def _harmonics(x: np.ndarray, y: np.ndarray, z: np.ndarray) -> list[np.ndarray]:

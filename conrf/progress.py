@@ -11,6 +11,7 @@ Item = TypeVar("Item")
 Listener = Callable[[str, float], None]  # what is being done, and the share of it that is finished
 
 _listener: ContextVar[Listener | None] = ContextVar("listener", default=None)
+_latest: ContextVar[tuple[str, float]] = ContextVar("latest", default=("", 0))
 
 
 @contextmanager
@@ -30,5 +31,12 @@ def track(items: Collection[Item], label: str) -> Iterator[Item]:
         yield from tqdm(items, desc=label, delay=1, leave=False, disable=None)
         return
     for done, item in enumerate(items):
-        listener(label, done / len(items))
+        _latest.set((label, done / len(items)))
+        pulse()
         yield item
+
+
+def pulse() -> None:
+    """Repeat the latest report, so that the listener can cancel during one long step."""
+    if listener := _listener.get():
+        listener(*_latest.get())

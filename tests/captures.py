@@ -12,6 +12,24 @@ from scipy.ndimage import gaussian_filter, map_coordinates
 from scipy.spatial.transform import Rotation
 
 from conrf.camera import Camera
+from conrf.fit.capture.poses import trusted
+from conrf.fit.capture.source import readings
+from conrf.io.resume import Work
+
+
+def work_beside(source):
+    (source.parent / "work").mkdir(exist_ok=True)
+    return Work(source.parent / "work")
+
+
+def read(source):
+    """The capture as its files state it."""
+    return next(readings(source, work_beside(source)))
+
+
+def posed(source):
+    """The capture as a fit takes it."""
+    return trusted(readings(source, work_beside(source)), work_beside(source))
 
 
 def look_at(position, target=(0, 0, 0), up=(0, 0, 1)):
@@ -51,8 +69,8 @@ def write_pictures(folder, pictures, names=None):
     return names
 
 
-def write_llff(folder, cameras, pictures, bounds=(2.0, 6.0), images="images"):
-    write_pictures(folder / images, pictures)
+def write_llff(folder, cameras, pictures, bounds=(2.0, 6.0), images="images", names=None):
+    write_pictures(folder / images, pictures, names)
     rows = []
     for camera in cameras:
         right, down, forward, position = camera.pose.T
@@ -123,6 +141,47 @@ def write_colmap(folder, cameras, pictures, names=None, points=(), binary=True):
         else:
             lines = "".join(" ".join(map(str, row[1])) + "\n" for row in rows)
             (model / f"{part}.txt").write_text(f"# {part}\n{lines}", encoding="utf-8")
+    return folder
+
+
+def _write_maps(folder, count):
+    for kind in ("depth", "confidence"):
+        write_pictures(folder / kind, [np.zeros((12, 16), np.uint8)] * count)
+
+
+def _quaternion_and_position(pose):
+    return [*Rotation.from_matrix(pose[:, :3]).as_quat(), *pose[:, 3]]
+
+
+def write_record3d(folder, cameras, pictures):
+    """As in real exports, there are more poses than frames."""
+    write_pictures(folder / "rgb", pictures, [f"{index}.jpg" for index in range(len(pictures))])
+    poses, lens = [_quaternion_and_position(c.pose * [1, -1, -1, 1]) for c in [*cameras, cameras[0]]], cameras[0]
+    meta = {"w": lens.width, "h": lens.height, "K": [lens.fx, 0, 0, 0, lens.fy, 0, lens.cx, lens.cy, 1], "poses": poses}
+    (folder / "metadata.json").write_text(json.dumps(meta))
+    return folder
+
+
+def write_polycam(folder, cameras, pictures, prefix=""):
+    keyframes = folder / "keyframes"
+    _write_maps(keyframes, len(cameras))
+    write_pictures(folder, pictures[:1], ["thumbnail.jpg"])
+    (keyframes / f"{prefix}cameras").mkdir()
+    for camera, name in zip(cameras, write_pictures(keyframes / f"{prefix}images", pictures), strict=True):
+        meta = {f"t_{i}{j}": value for (i, j), value in np.ndenumerate(camera.pose * [1, -1, -1, 1])}
+        meta |= {key: getattr(camera, key) for key in ("width", "height", "fx", "fy", "cx", "cy")}
+        (keyframes / f"{prefix}cameras" / name).with_suffix(".json").write_text(json.dumps(meta))
+    return folder
+
+
+def write_stray(folder, cameras, pictures, tracked=True):
+    _write_maps(folder, len(cameras))
+    write_video(folder / "rgb.mp4", pictures)
+    lens, poses = cameras[0], np.array([_quaternion_and_position(camera.pose) for camera in cameras])
+    np.savetxt(folder / "camera_matrix.csv", [[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]], delimiter=", ")
+    rows = np.column_stack([*[range(len(poses))] * 2, np.roll(poses, 3, 1) * (1 if tracked else np.nan)])
+    header = "timestamp, frame, x, y, z, qx, qy, qz, qw"
+    np.savetxt(folder / "odometry.csv", rows, delimiter=", ", header=header, comments="")
     return folder
 
 

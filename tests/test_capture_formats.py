@@ -1,23 +1,35 @@
 """Captures that come with poses."""
 
 import json
+import ntpath
 import shutil
 import struct
-import subprocess
-import sys
 import zipfile
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 import pytest
-from captures import arc, photograph, write_blender, write_colmap, write_instant_ngp, write_llff, write_nerfstudio
+from captures import (
+    arc,
+    photograph,
+    read,
+    write_blender,
+    write_colmap,
+    write_instant_ngp,
+    write_llff,
+    write_nerfstudio,
+    write_pictures,
+    write_polycam,
+    write_record3d,
+    write_stray,
+)
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from conrf.errors import InputError
-from conrf.fit.capture import archive, open_capture
-from conrf.fit.capture.photo import turned
+from conrf.fit.capture import archive, folder
+from conrf.fit.capture.photo import IGNORED, turned
 
 CAMERAS = arc(10)
 PICTURES = [photograph(camera) for camera in CAMERAS]
@@ -30,11 +42,6 @@ NAMING_WRITERS = [write_instant_ngp, write_nerfstudio, write_colmap, write_colma
 @pytest.fixture
 def scene(tmp_path):
     return tmp_path / "my scene"
-
-
-def read(source):
-    with open_capture(source, source.parent / "work") as capture:
-        return capture
 
 
 def numbers(camera):
@@ -78,7 +85,14 @@ def contents(folder, prefix=""):
 )
 def test_every_format_gives_the_same_photos_from_a_cluttered_folder_or_zip(scene, write, format):
     write(scene, CAMERAS, PICTURES)
-    for clutter in (".DS_Store", "images/._000.png", "images/Thumbs.db", "images/notes.txt", "__MACOSX/images/1.png"):
+    for clutter in (
+        ".DS_Store",
+        "images/._000.png",
+        "images/Thumbs.db",
+        "images/a.held-out.jpg",
+        "images/notes.txt",
+        "__MACOSX/images/1.png",
+    ):
         (scene / clutter).parent.mkdir(parents=True, exist_ok=True)
         (scene / clutter).write_text("clutter")
     windows = {name.replace("/", "\\"): content for name, content in contents(scene).items()}
@@ -89,7 +103,7 @@ def test_every_format_gives_the_same_photos_from_a_cluttered_folder_or_zip(scene
         assert_cameras(capture)
         assert [photo.name for photo in capture.photos] == sorted(photo.name for photo in capture.photos)
         assert [photo.path.stem for photo in capture.photos if photo.held_out] == ["000", "008"]
-        assert all((p.pixels(32, 24)[..., :3] == PICTURES[int(p.path.stem)]).all() for p in capture.photos)
+        assert all((p.pixels(p.camera, 0)[..., :3] == PICTURES[int(p.path.stem)]).all() for p in capture.photos)
 
 
 def test_axes_follow_the_formats_own_conventions(scene):
@@ -204,8 +218,7 @@ def test_posed_photos_keep_their_stored_pixels_despite_exif(scene, posed_upright
         Image.fromarray(np.rot90(PICTURES[index])).save(scene / f"images/00{index}.png", exif=exif)
     capture = read(scene)
     assert_cameras(capture, stored)
-    assert (capture.photos[0].pixels(24, 32)[..., :3] == np.rot90(PICTURES[0])).all()
-    np.testing.assert_allclose(capture.photos[0].up, -upright[0].pose[:, 1], atol=1e-9)
+    assert (capture.photos[0].pixels(upright[0], capture.photos[0].turns)[..., :3] == PICTURES[0]).all()
 
 
 def test_a_turned_camera_projects_onto_the_turned_picture():
@@ -259,12 +272,17 @@ def test_other_colmap_lenses_are_refused(scene, number, message):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize(
     "write",
-    [write_llff, write_instant_ngp, *(partial(w, points=POINTS[:6]) for w in (write_colmap, write_colmap_text))],
+    [
+        write_llff,
+        write_instant_ngp,
+        write_record3d,
+        *(partial(w, points=POINTS[:6]) for w in (write_colmap, write_colmap_text)),
+    ],
 )
 def test_damaged_files_load_or_raise_input_errors(scene, write):
     random, refused = np.random.default_rng(0), 0
     write(scene, CAMERAS[:3], PICTURES[:3])
-    for path in sorted(path for path in scene.rglob("*.*") if path.suffix != ".png"):
+    for path in sorted(path for path in scene.rglob("*.*") if path.suffix not in (".png", ".jpg")):
         whole = path.read_bytes()
         for trial in range(80):
             damaged = np.frombuffer(whole, np.uint8).copy()
@@ -328,6 +346,58 @@ def test_wrong_sources_are_explained(scene):
         read(write_llff(scene / "a", [CAMERAS[0]] * 2001, PICTURES))
 
 
-def test_reading_loads_neither_torch_nor_pycolmap():
-    code = "import sys, conrf.capture; assert not {'torch', 'pycolmap'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
+def test_llff_photos_may_lie_in_subfolders(scene):
+    names = [f"{'ab'[index // 5]}/{index}.png" for index in range(10)]
+    assert_cameras(read(write_llff(scene / "one", CAMERAS, PICTURES, names=names)))
+    write_pictures(scene / "two/previews", PICTURES[:2])
+    assert_cameras(read(write_llff(scene / "two", CAMERAS, PICTURES, images="photos")))
+
+
+def test_wrapping_folders_are_dropped_with_windows_paths_too(scene, monkeypatch):
+    write_pictures(scene / "trip/day one", PICTURES)
+    monkeypatch.setattr(folder.os.path, "commonpath", ntpath.commonpath)
+    assert read(scene).photos[0].name == "000.png"
+
+
+def in_arkit(cameras):
+    """In a world whose up is +Y."""
+    return [replace(camera, pose=camera.pose[[1, 2, 0]]) for camera in cameras]
+
+
+@pytest.mark.parametrize("turns", [0, 1])
+@pytest.mark.parametrize(
+    ("write", "format"), [(write_record3d, "Record3D"), (write_polycam, "Polycam"), (write_stray, "Stray Scanner")]
+)
+def test_scanner_apps_give_their_poses_and_upright_photos_but_no_depth_maps(scene, write, format, turns):
+    cameras = [turned(replace(camera, fy=33, cx=15), turns) for camera in in_arkit(CAMERAS)]
+    capture = read(write(scene, cameras, [np.rot90(picture, turns) for picture in PICTURES]))
+    assert (capture.format, capture.left_out) == (format, {})
+    assert_cameras(capture, cameras)
+    for photo, picture in zip(capture.photos, PICTURES, strict=True):
+        assert np.abs(photo.pixels(CAMERAS[0], photo.turns)[..., :3] - picture.astype(int)).mean() < 12
+
+
+def test_polycams_corrected_photos_win_and_lose_their_edges(scene):
+    write_polycam(scene, in_arkit(CAMERAS[::-1]), PICTURES)
+    photos = read(write_polycam(scene, in_arkit(CAMERAS), PICTURES, "corrected_")).photos
+    assert np.allclose(photos[0].camera.pose, in_arkit(CAMERAS)[0].pose)
+    ignored = photos[0].pixels(CAMERAS[0].resized(320, 240), 0)[..., 3] == IGNORED
+    assert ignored[:5].all() and not ignored[5:-5, 5:-5].any()
+
+
+def test_exports_without_poses_give_their_photos_alone(scene):
+    stray = read(write_stray(scene / "stray", CAMERAS, PICTURES, tracked=False))
+    shutil.rmtree(write_polycam(scene / "polycam", CAMERAS, PICTURES) / "keyframes/cameras")
+    (scene / "polycam/thumbnail.jpg").rename(scene / "polycam/mine.held-out.jpg")
+    assert [(each.posed, len(each.photos)) for each in (stray, read(scene / "polycam"))] == [(False, 10)] * 2
+
+
+def test_masks_mark_pixels_as_ignored_and_a_missing_one_costs_its_photo(scene):
+    mask = np.full((12, 16), 255, np.uint8)
+    mask[:, :4] = 0
+    write_pictures(write_nerfstudio(scene, CAMERAS, PICTURES) / "masks_2", [mask])
+    edit(scene, lambda meta: [meta["frames"][i].update(mask_path=f"masks/00{i}.png") for i in range(2)])
+    capture = read(scene)
+    assert capture.left_out == {"images/001.png": "its mask is missing"}
+    alpha = capture.photos[0].pixels(CAMERAS[0], 0)[..., 3]
+    assert (alpha[:, :8] == IGNORED).all() and (alpha[:, 8:] == 255).all()

@@ -14,12 +14,25 @@ from conrf.field import codec, kernel
 from conrf.field.grid import CHANNELS, MAX_SKIP, SHADER_ROWS, Grid, Lesson, dilate
 from conrf.field.space import DIRECTION, ORIGIN, Space
 
-LESSON = Lesson(0.1, 0.05, 0.02, 0.01, 0.01, 0.3, 0.2, 1e-3, 1e-4, view_decay=0.1, sure_weight=1e-9, epsilon=1e-2)
+LESSON = Lesson(
+    density_rate=0.1,
+    colour_rate=0.05,
+    line_rate=0.02,
+    shader_rate=0.01,
+    decay=0.01,
+    distortion=0.3,
+    expectation=0.2,
+    density_smoothing=1e-3,
+    colour_smoothing=1e-4,
+    view_decay=0.1,
+    sure_weight=1e-9,
+    epsilon=1e-2,
+)
 FRUSTUM = np.array([[1.5, 0, 0, 0], [0, 1.5, 0, 0], [0, 0, 1, -2], [0, 0, 1, 0]])
 SPACES = {
     "forward": (Space("forward", FRUSTUM, 1.0), look_at((0.2, 0.1, -0.1), (0, 0, 3), (0, -1, 0))),
     "object": (Space("object", np.diag([1, 0.8, 1.2, 1]), 0.1), look_at((2, 1.5, 1))),
-    "unbounded": (Space("unbounded", np.eye(4), 0.2), look_at((0.8, 0.6, 0.4))),
+    "unbounded": (Space("unbounded", np.eye(4), 0.2, 0.35), look_at((0.8, 0.6, 0.4))),
 }
 
 
@@ -33,7 +46,7 @@ def setting(kind, seed):
 
 
 def tracers(grid, space):
-    return kernel.Tracer(grid, space.contracted), twin.Tracer(grid, space.contracted)
+    return kernel.Tracer(grid, space.folding), twin.Tracer(grid, space.folding)
 
 
 @pytest.mark.parametrize("seed", range(2))
@@ -111,9 +124,7 @@ def test_clearance_is_the_distance_to_an_occupied_cell():
 def test_a_finer_grid_renders_the_same():
     grid, space, rays, _ = setting("object", 2)
     finer = grid.resampled((39, 33, 45), grid.step)
-    np.testing.assert_allclose(
-        *(kernel.Tracer(g, space.contracted).trace(rays)[:, :4] for g in (grid, finer)), atol=2e-3
-    )
+    np.testing.assert_allclose(*(kernel.Tracer(g, space.folding).trace(rays)[:, :4] for g in (grid, finer)), atol=2e-3)
 
 
 def test_the_codec_keeps_to_its_budget_and_spends_it_on_sensitive_channels():

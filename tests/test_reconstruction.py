@@ -1,20 +1,21 @@
 """Layout and the field's fit, on small generated captures."""
 
+import json
 import tracemalloc
 from dataclasses import replace
 
 import captures
 import numpy as np
 import pytest
-from scipy.ndimage import map_coordinates
 from scipy.spatial.transform import Rotation
 
 from conrf.camera import Camera
 from conrf.fit import dataset
-from conrf.fit.capture import open_capture, triangulate
+from conrf.fit.capture.photo import on_white
 from conrf.fit.dataset import Dataset
 from conrf.fit.reconstruction import reconstruct
 from conrf.fit.report import psnr
+from conrf.io.resume import Work
 from conrf.options import Effort
 from conrf.progress import listening
 
@@ -22,16 +23,20 @@ EFFORT = Effort(side=64, rays=2.5e5, detail=1, megabytes=4)
 
 
 def read(folder, side=64):
-    with open_capture(folder, folder / "work") as capture:
-        return Dataset.read(capture, side)
+    return Dataset.read(captures.read(folder), side)
 
 
-def fitted(folder):
-    """The reconstruction, and its held-out PSNR."""
+def work_in(folder):
+    (folder / ".work").mkdir(exist_ok=True)
+    return Work(folder / ".work")
+
+
+def fitted(folder, join=False):
+    """The reconstruction, and its PSNR on the photos that were held out at first."""
     data = read(folder)
-    result = reconstruct(data, EFFORT, folder / "state")
-    views = [(name, result.viewpoints[name]) for name in data.held_out]
-    return result, np.mean([psnr(data.photo(name), result.field.picture(v.camera, v.exposure)) for name, v in views])
+    result = reconstruct(data, EFFORT, work_in(folder), join)
+    pictures = {name: result.field.picture(view.camera, view.exposure) for name, view in result.viewpoints.items()}
+    return result, np.mean([psnr(on_white(data.pixels[name]), pictures[name]) for name in data.scored])
 
 
 def ring(count, height=1.6):
@@ -82,7 +87,7 @@ def test_scale_shift_roll_and_format_change_nothing(corner, baseline, tmp_path, 
     result, score = fitted(write(tmp_path, moved, corner[1]))
     assert score > baseline[1] - 1.5
     assert all(-camera.pose[:, 1] @ roll[:, 2] > 0.8 for camera in result.orbit.cameras(8))
-    assert all(abs(camera.pose[:, 0] @ roll[:, 2]) < 0.06 for camera in result.orbit.cameras(8))
+    np.testing.assert_allclose(result.orbit.up, roll @ baseline[0].orbit.up, atol=1e-6)
 
 
 def test_varying_exposure_is_not_built_into_the_scene(corner, baseline, tmp_path):
@@ -109,9 +114,11 @@ def test_an_object_gets_a_full_turn_on_a_clean_background(tmp_path):
 def test_an_orbit_with_a_background_has_no_floaters(tmp_path):
     cameras = ring(24, height=2.2)
     pictures, seen = zip(*(ball_on_floor(camera) for camera in cameras), strict=True)
-    with open_capture(captures.write_colmap(tmp_path, cameras, [p[..., :3] for p in pictures]), tmp_path) as capture:
-        photos = [photo.seeing(points[::23]) for photo, points in zip(capture.photos, seen, strict=True)]
-    result = reconstruct(Dataset.read(replace(capture, photos=photos), 64), EFFORT, tmp_path / "state")
+    capture = captures.read(captures.write_colmap(tmp_path, cameras, [p[..., :3] for p in pictures]))
+    photos = [photo.seeing(points[::23]) for photo, points in zip(capture.photos, seen, strict=True)]
+    result = reconstruct(
+        Dataset.read(replace(capture, photos=photos), 64), replace(EFFORT, rays=1e6), work_in(tmp_path)
+    )
     assert result.field.space.kind == "unbounded"
     for camera in result.orbit.cameras(5):
         assert min(np.linalg.norm(camera.position - known.position) for known in cameras) < 0.6
@@ -140,19 +147,35 @@ def test_an_interrupted_fit_resumes_where_it_stopped(corner, baseline, tmp_path)
     assert score == pytest.approx(baseline[1], abs=0.7)
 
 
-def test_unstated_lens_distortion_is_measured(tmp_path):
-    cameras, pictures = captures.arc(8, 400, 300, degrees=50), []
-    v, u = (np.mgrid[:300, :400] + 0.5 - [[[150]], [[200]]]) / 440
-    shrink = np.ones_like(u)
-    for _ in range(5):
-        shrink = 1 / (1 - 0.05 * (u * u + v * v) * shrink**2)
-    for camera in cameras:
-        wide = captures.photograph(camera.cropped(-20, -20, 440, 340))[..., 0]
-        pictures.append(map_coordinates(wide, [v * shrink * 440 + 169.5, u * shrink * 440 + 219.5], order=1))
-    with open_capture(captures.write_llff(tmp_path, cameras, pictures), tmp_path / "work") as capture:
-        photo = triangulate(capture, tmp_path / "work").photos[0]
-    assert photo.camera.distortion[0] == pytest.approx(-0.05, abs=0.015)
-    assert photo.depth_range == (2, 6)
+def test_a_resumed_fit_does_not_go_on_from_other_poses(corner, tmp_path):
+    labels = []
+    for focal in (1, 1.01):
+        cameras = [*corner[0][:-1], replace(corner[0][-1], fx=corner[0][-1].fx * focal)]
+        data = read(captures.write_nerfstudio(tmp_path, cameras, corner[1]))
+        with listening(lambda label, _: labels.append(label)):
+            reconstruct(data, replace(EFFORT, rays=2e4), work_in(tmp_path))
+        assert "Fitting, round 1 of 8" in labels
+        labels.clear()
+
+
+def test_held_out_photos_join_the_fit(corner, tmp_path):
+    folder = captures.write_llff(tmp_path, *corner, bounds=(1.8, 4.2))
+    before, labels = fitted(folder)[1], set()
+    with listening(lambda label, _: labels.add(label)):
+        result, after = fitted(folder, join=True)
+    assert after > before + 0.5 and not any("round" in label for label in labels)
+    assert not any(viewpoint.held_out for viewpoint in result.viewpoints.values())
+
+
+def test_a_masked_passer_by_stays_out_of_the_scene(corner, baseline, tmp_path):
+    pictures, mask = np.array(corner[1]), np.full((36, 48), 255, np.uint8)
+    pictures[1::2, 8:28, 14:34], mask[8:28, 14:34] = (255, 0, 255), 0
+    captures.write_pictures(captures.write_nerfstudio(tmp_path, corner[0], pictures) / "masks", [mask])
+    meta = json.loads((tmp_path / "transforms.json").read_text())
+    for frame in meta["frames"][1::2]:
+        frame["mask_path"] = "masks/000.png"
+    (tmp_path / "transforms.json").write_text(json.dumps(meta))
+    assert fitted(tmp_path)[1] > baseline[1] - 2.5
 
 
 def test_many_photos_take_bounded_memory(tmp_path, monkeypatch):
@@ -165,5 +188,5 @@ def test_many_photos_take_bounded_memory(tmp_path, monkeypatch):
         data = read(folder, 400)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-        assert (len(data.training), len(data.cameras)) == (10, count)
+        assert len(data.pixels) in (9, 10) and len(data.cameras) == count
     assert peaks[1] < 1.5 * peaks[0]

@@ -43,6 +43,15 @@ def test_nothing_half_made_is_kept(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+def test_what_was_made_of_a_refused_input_goes_but_earlier_results_stay(tmp_path):
+    with pytest.raises(InputError), resumable(tmp_path / "work") as work:
+        earlier = work.files("earlier", str)
+        with work.tentatively():
+            refused = work.files("refused", str)
+            raise InputError("no")
+    assert earlier.exists() and not refused.exists()
+
+
 def test_a_second_run_is_refused_and_harms_nothing(tmp_path):
     with resumable(tmp_path / "work") as work:
         work.write("value", 7)

@@ -18,7 +18,7 @@ from conrf.field.grid import (
     Lesson,
     row_starts,
 )
-from conrf.field.space import CORE, DIRECTION, END, FAR, ORIGIN, START, VIEW
+from conrf.field.space import DIRECTION, END, FAR, ORIGIN, START, VIEW
 
 CHUNK = 16384  # rays traced together
 
@@ -29,8 +29,8 @@ def ray_weights(thickness: Tensor) -> Tensor:
 
 
 class Tracer:
-    def __init__(self, grid: Grid, contracted: bool) -> None:
-        self.grid, self.contracted = grid, contracted
+    def __init__(self, grid: Grid, core: float) -> None:
+        self.grid, self.core = grid, float(core)
         self._table, self._occupied = torch.tensor(grid.table), torch.tensor(grid.occupied)
         self._starts = row_starts(grid.shape)
 
@@ -117,14 +117,14 @@ class Tracer:
         return hidden @ self._table[SHADER_INPUTS:SHADER_ROWS].T, s, weights, cells
 
     def _cube_points(self, rays: Tensor, s: Tensor) -> Tensor:
-        if self.contracted:
-            beyond = (s.abs() - CORE).clamp(0, FAR - CORE)
-            s = s + s.sign() * (beyond / (1 - beyond / (1 - CORE)) - beyond)
+        if self.core:
+            beyond = (s.abs() - self.core).clamp(0, FAR - self.core)
+            s = s + s.sign() * (beyond / (1 - beyond / (1 - self.core)) - beyond)
         points = rays[:, None, ORIGIN : ORIGIN + 3] + s[..., None] * rays[:, None, DIRECTION : DIRECTION + 3]
-        if not self.contracted:
+        if not self.core:
             return points
-        beyond = (points.abs().amax(-1, keepdim=True) - CORE).clamp(min=0)
-        return points * (CORE + beyond / (1 + beyond / (1 - CORE))) / (CORE + beyond)
+        beyond = (points.abs().amax(-1, keepdim=True) - self.core).clamp(min=0)
+        return points * (self.core + beyond / (1 + beyond / (1 - self.core))) / (self.core + beyond)
 
     def _thickness(self, points: Tensor, step: float) -> Tensor:
         """Density times the step. The cap passes gradients, so that a solid sample can still thin out."""

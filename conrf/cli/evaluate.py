@@ -3,15 +3,12 @@
 import json
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 from PIL import Image
 
 from ..errors import InputError
-from ..fit.capture import open_capture
-from ..fit.dataset import on_white, upright_pixels
-from ..fit.report import psnr
+from ..fit.report import scores_again
 from ..model import ConRF
 from ..progress import track
 
@@ -43,14 +40,9 @@ def evaluate(
 
 def _held_out(model: ConRF, name: str, source: Path) -> list[tuple]:
     scene, rows = model.open(name), []
-    with TemporaryDirectory() as work, open_capture(source, Path(work)) as capture:
-        photos = [p for p in capture.photos if p.name in scene.viewpoints and scene.viewpoints[p.name].held_out]
-        if not photos:
-            raise InputError(f"{source} has none of the photos that were held out of {name}.")
-        for photo in track(photos, "Checking"):
-            camera = scene.viewpoints[photo.name].camera
-            score = psnr(on_white(upright_pixels(photo, camera)), scene.photograph(photo.name))
-            rows.append((photo.name, f"{camera.width}x{camera.height}", score))
+    for photo, score in scores_again(scene, source).items():
+        view = scene.viewpoints[photo]
+        rows.append((photo + " (trained on)" * (not view.held_out), "{}x{}".format(*view.camera.size), score))
     return [*rows, ("mean", "", np.mean([row[-1] for row in rows]))]
 
 

@@ -102,17 +102,17 @@ def dilate(cells: np.ndarray) -> np.ndarray:
     return cells
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Lesson:
     """The settings of one optimizer step (RMSprop, on the rows that its rays touched)."""
 
-    density_rate: float  # of the planes' density channels
-    colour_rate: float  # of their other channels
-    line_rate: float
-    shader_rate: float
+    density_rate: float = 0.18  # of the planes' density channels
+    colour_rate: float = 0.06  # of their other channels
+    line_rate: float = 0.018
+    shader_rate: float = 0.002
     decay: float  # the share of itself that a plane's texel loses
     distortion: float  # weight of the spread of a ray's samples (Mip-NeRF 360)
-    expectation: float  # weight of how far samples lie outside the ray's expected span
+    expectation: float = 0  # weight of how far samples lie outside the ray's expected span
     density_smoothing: float  # weights of total variation on the planes
     colour_smoothing: float
     view_decay: float = 0  # the share that the shader's view-dependent weights lose

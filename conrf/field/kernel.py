@@ -57,13 +57,13 @@ OPACITY, FRONT, BACK, FRONT_SHARE, TRACE_FLOATS = 3, 4, 5, 6, 7  # a traced ray:
 class Tracer:
     """Renders a grid and, on request, improves it in place."""
 
-    def __init__(self, grid: Grid, contracted: bool) -> None:
-        self.grid = grid
+    def __init__(self, grid: Grid, core: np.float32) -> None:
+        self.grid, self._core = grid, core
         self._starts = row_starts(grid.shape)
-        self._layout = (*grid.shape, *self._starts[:6], int(contracted))
+        self._layout = (*grid.shape, *self._starts[:6])
 
     def _field(self, step: float) -> tuple[Any, ...]:
-        return self.grid.table, self.grid.clearance, self._layout, f(step), f(np.log(step))
+        return self.grid.table, self.grid.clearance, self._layout, f(step), f(np.log(step)), self._core
 
     def trace(self, rays: np.ndarray, shade: bool = True, haste: float = 1) -> np.ndarray:
         """[N, TRACE_FLOATS]: colour, opacity, and the s and share of the two layers that sum up each ray.
@@ -173,18 +173,17 @@ def _product(table: Any, corners: Any, lane: Any) -> Any:
 @inline
 def _march(field: Any, rays: Any, r: Any, jitter: Any, floats: Any, integers: Any) -> Any:
     """Weigh ray r's samples (Eq. 2), sixteen at a time. Lists the slots of those with weight; returns their count."""
-    table, clearance, layout, step, log_step = field
+    table, clearance, layout, step, log_step, core = field
     cx, cy, cz = clearance.shape
-    contracted = layout[9] != 0
     speed = max(
         abs(rays[r, DIRECTION]) * f(cx), abs(rays[r, DIRECTION + 1]) * f(cy), abs(rays[r, DIRECTION + 2]) * f(cz)
     )
-    steps_per_cell = f(2) / (step * (f(2 * max(cx, cy, cz)) if contracted else speed))
+    steps_per_cell = f(2) / (step * (f(2 * max(cx, cy, cz)) if core else speed))
     i, last = np.int64(np.ceil(rays[r, START] / step - jitter)), np.int64(np.floor(rays[r, END] / step - jitter))
     count, first, transmittance = 0, 0, f(1)
     while i <= last and first < SLOTS - LANES and transmittance >= f(MIN_TRANSMITTANCE):
         s = (load(LANE_NUMBERS, 0) + (f(i) + jitter)) * step
-        x, y, z = cube_point(unit_point(rays, r, s, contracted), contracted)
+        x, y, z = cube_point(unit_point(rays, r, s, core), core)
         store(integers, CELL + first, (_cell(x, cx) * cy + _cell(y, cy)) * cz + _cell(z, cz))
         found, free = np.int64(count), np.int64(0)
         for lane in range(LANES):

@@ -38,7 +38,7 @@ class Field:
 
     @cached_property
     def tracer(self) -> Tracer:
-        return Tracer(self.grid, self.space.contracted)
+        return Tracer(self.grid, self.space.folding)
 
     @property
     def isolated(self) -> bool:
@@ -96,7 +96,7 @@ class Field:
         shape = camera.height, camera.width
         picture, (places, points) = np.empty((len(rays), 3), np.uint8), np.empty((2, len(rays), 3), f)
         _develop(traced, self.isolated, np.ones(3, f), picture)
-        _locate(rays, traced, self.space.contracted, self.pixels, f(SMOOTH / self.depth_pixels), places, points)
+        _locate(rays, traced, self.space.folding, self.pixels, f(SMOOTH / self.depth_pixels), places, points)
         opacity = traced[:, OPACITY].reshape(shape).copy() if self.isolated else np.ones(shape, f)
         return View(picture.reshape(*shape, 3) / f(255), opacity, places.reshape(*shape, 3), points.reshape(*shape, 3))
 
@@ -121,10 +121,10 @@ def _develop(traced: Any, isolated: Any, exposure: Any, out: Any) -> None:
 
 
 @kernel
-def _locate(rays: Any, traced: Any, contracted: Any, pixels: Any, smooth: Any, places: Any, points: Any) -> None:
+def _locate(rays: Any, traced: Any, core: Any, pixels: Any, smooth: Any, places: Any, points: Any) -> None:
     for r in range(len(rays)):
         front, back, share = layers(traced, r, smooth)
-        point = unit_point(rays, r, front if share > f(0.5) else back, contracted)
-        place = cube_point(point, contracted)
+        point = unit_point(rays, r, front if share > f(0.5) else back, core)
+        place = cube_point(point, core)
         for i in range(3):
             places[r, i], points[r, i] = place[i] * pixels[i], point[i]

@@ -19,7 +19,6 @@ f = np.float32
 
 # A ray is a row of floats: its points are ORIGIN + unfold(s) * DIRECTION for s from START to END.
 ORIGIN, DIRECTION, START, END, VIEW, RAY_FLOATS = 0, 3, 6, 7, 8, 11
-CORE = 0.6  # half the side of the part of an unbounded scene that is not contracted
 FAR = 0.97  # the s at which an unbounded ray ends; 1 is infinity
 
 
@@ -28,10 +27,16 @@ class Space:
     kind: Kind
     to_unit: np.ndarray  # [4, 4], on homogeneous world points
     near: float  # in the world's units: nothing lies closer to a camera
+    core: float = 0.6  # half the side of the part of an unbounded scene that is not contracted
 
     @property
     def contracted(self) -> bool:
         return self.kind == "unbounded"
+
+    @property
+    def folding(self) -> np.float32:
+        """The core as kernels take it: 0 where nothing is contracted."""
+        return f(self.core * self.contracted)
 
     def pack(self, cameras: Sequence[Camera]) -> np.ndarray:
         """What `rays` needs to know of each camera."""
@@ -55,7 +60,7 @@ class Space:
     def rays(self, packed: np.ndarray, which: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Rays [N, RAY_FLOATS] through `pixels` [N, 2] (x, y) of the packed cameras numbered `which` [N]."""
         rays = np.empty((len(pixels), RAY_FLOATS), f)
-        settings = self.kind == "forward", self.contracted, f(self.near)
+        settings = self.kind == "forward", self.folding, f(self.near)
         in_parallel(lambda _, span: _cast(packed, which[span], pixels[span], *settings, rays[span]), len(rays))
         return rays
 
@@ -66,7 +71,7 @@ class Space:
         lengths = np.linalg.norm(directions, axis=1, keepdims=True)
         t = depths * lengths + (directions / lengths) @ matrix[:3, 3:]
         folded = np.array(t, f, order="C")
-        _fold_all(folded.ravel())
+        _fold_all(folded.ravel(), self.folding)
         return folded
 
     def pixel_rays(self, camera: Camera, pixels: np.ndarray) -> np.ndarray:
@@ -84,30 +89,30 @@ def _pixel_centres(width: int, height: int) -> np.ndarray:
 
 
 @inline
-def fold(distance: Any) -> Any:
-    """Squeeze a distance from the centre into [0, 1): unchanged up to CORE, then smoothly like disparity."""
-    beyond = larger(distance - f(CORE), f(0))
-    return distance - beyond + beyond / (f(1) + beyond * f(1 / (1 - CORE)))
+def fold(distance: Any, core: Any) -> Any:
+    """Squeeze a distance from the centre into [0, 1): unchanged up to `core`, then smoothly like disparity."""
+    beyond = larger(distance - core, f(0))
+    return distance - beyond + beyond / (f(1) + beyond * (f(1) / (f(1) - core)))
 
 
 @kernel
-def _fold_all(distances: Any) -> None:
+def _fold_all(distances: Any, core: Any) -> None:
     for i in range(len(distances)):
-        distances[i] = np.copysign(fold(abs(distances[i])), distances[i])
+        distances[i] = np.copysign(fold(abs(distances[i]), core), distances[i])
 
 
 @inline
-def unfold(s: Any) -> Any:
+def unfold(s: Any, core: Any) -> Any:
     """The inverse of `fold`, for either sign."""
-    beyond = smaller(larger(magnitude(s) - f(CORE), f(0)), f(FAR - CORE))
-    stretch = beyond / (f(1) - beyond * f(1 / (1 - CORE))) - beyond
-    return s + s * stretch / larger(magnitude(s), f(CORE))
+    beyond = smaller(larger(magnitude(s) - core, f(0)), f(FAR) - core)
+    stretch = beyond / (f(1) - beyond * (f(1) / (f(1) - core))) - beyond
+    return s + s * stretch / larger(magnitude(s), core)
 
 
 @inline
-def unit_point(rays: Any, r: Any, s: Any, contracted: Any) -> Any:
+def unit_point(rays: Any, r: Any, s: Any, core: Any) -> Any:
     """Where ray r is at `s`, a float or a vector."""
-    t, at = unfold(s) if contracted else s, r * RAY_FLOATS
+    t, at = unfold(s, core) if core else s, r * RAY_FLOATS
     return (
         item(rays, at + ORIGIN) + t * item(rays, at + DIRECTION),
         item(rays, at + ORIGIN + 1) + t * item(rays, at + DIRECTION + 1),
@@ -116,11 +121,11 @@ def unit_point(rays: Any, r: Any, s: Any, contracted: Any) -> Any:
 
 
 @inline
-def cube_point(point: Any, contracted: Any) -> Any:
+def cube_point(point: Any, core: Any) -> Any:
     x, y, z = point
-    if contracted:
-        distance = larger(larger(magnitude(x), magnitude(y)), larger(magnitude(z), f(CORE)))
-        shrink = fold(distance) / distance
+    if core:
+        distance = larger(larger(magnitude(x), magnitude(y)), larger(magnitude(z), core))
+        shrink = fold(distance, core) / distance
         return x * shrink, y * shrink, z * shrink
     return x, y, z
 
@@ -150,7 +155,7 @@ def _slab(origin: Any, direction: Any, start: Any, end: Any) -> Any:
 
 
 @kernel
-def _cast(cameras: Any, which: Any, pixels: Any, forward: Any, contracted: Any, near: Any, rays: Any) -> None:
+def _cast(cameras: Any, which: Any, pixels: Any, forward: Any, core: Any, near: Any, rays: Any) -> None:
     for r in range(len(rays)):
         c = cameras[which[r]]
         u, v = _undistort(c, (pixels[r, 0] - c[27]) / c[25], (pixels[r, 1] - c[28]) / c[26])
@@ -168,8 +173,8 @@ def _cast(cameras: Any, which: Any, pixels: Any, forward: Any, contracted: Any, 
             dx, dy, dz = dx / length, dy / length, dz / length
             t = -(ox * dx + oy * dy + oz * dz)
             ox, oy, oz, start = ox + t * dx, oy + t * dy, oz + t * dz, near * length - t
-        if contracted:
-            start, end = np.copysign(fold(abs(start)), start), f(FAR)
+        if core:
+            start, end = np.copysign(fold(abs(start), core), start), f(FAR)
         else:
             start, end = _slab(oz, dz, *_slab(oy, dy, *_slab(ox, dx, start, f(2))))
         scale = f(1) / np.sqrt(u * u + v * v + f(1))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..camera import Camera
-from ..field.space import CORE, Space
+from ..field.space import Space
 from ..scene.orbit import Orbit, level_axes, looking, unit
 
 MAX_FORWARD_TURN = np.radians(30)  # of any camera from the mean direction
+CORE = 0.25  # of an unbounded scene. A small one leaves room for a far background
+UNIT = 0.87  # the length of unit space's unit there, against the distance from the cameras to their target
 MAX_SLOPE = np.radians(12)  # of the ground against the cameras' up
 
 
@@ -44,12 +46,12 @@ def lay_out(
     if (poses[:, :, 2] @ ahead).min() > np.cos(MAX_FORWARD_TURN) and np.abs(creep).max() < 0.6 * nearest:
         return _forward(cameras, lens, looking(poses[:, :, 3].mean(0), ahead, up), nearest, middle)
     distance = np.median(np.linalg.norm(poses[:, :, 3] - target, axis=1))
-    half = np.full(3, 0.55 * distance / CORE)
+    half = np.full(3, UNIT * distance)
     cloud = [seen[:: len(seen) // 300 + 1] for seen in points if seen is not None]
     ground = _ground(np.concatenate(cloud), poses[:, :, 3], up, 0.01 * distance) if cloud else None
     if ground is not None:
         up, nearest = ground[:3], min(nearest, np.median(poses[:, :, 3] @ ground[:3] + ground[3]))
-    space = Space("unbounded", _box(target, level_axes(up), half), float(min(nearest, 0.4 * distance)))
+    space = Space("unbounded", _box(target, level_axes(up), half), float(min(nearest, 0.4 * distance)), CORE)
     return Layout(
         space, Orbit(lens, target, level_axes(up)[2], poses[:, :, 3], False), 2 * half * lens.fx / distance, ground
     )
@@ -137,8 +139,8 @@ def _object(
     hull = np.stack(np.meshgrid(ticks, ticks, ticks), -1).reshape(-1, 3)
     sightings = np.zeros(len(hull))
     for camera, silhouette in zip(cameras, silhouettes, strict=True):
-        x, y, z = ((target + hull @ axes - camera.position) @ camera.pose[:, :3]).T
-        column, row = (x / z * camera.fx + camera.cx).astype(int), (y / z * camera.fy + camera.cy).astype(int)
+        pixels, z = camera.project(target + hull @ axes)
+        column, row = np.floor(pixels.clip(-1, 1e6)).astype(int).T
         inside = (z > 0) & (column >= 0) & (column < camera.width) & (row >= 0) & (row < camera.height)
         kept = ~inside | silhouette[row.clip(0, camera.height - 1), column.clip(0, camera.width - 1)]
         hull, sightings = hull[kept], (sightings + inside)[kept]

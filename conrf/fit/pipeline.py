@@ -1,6 +1,5 @@
 """`conrf fit`: from a capture to a scene file."""
 
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,91 +7,85 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..errors import InputError
 from ..field import codec
-from ..field.radiance import Field, View
+from ..field.radiance import Field
 from ..io.files import check_output, replacing
-from ..options import EFFORTS, STANDARD_SIDE, Effort, FitOptions
+from ..io.resume import resumable
+from ..options import EFFORTS, STANDARD_SIDE, FitOptions
 from ..scene.features import FeatureVolume
 from ..scene.file import Scene
 from ..scene.orbit import spread_out
 from ..style import Painter
 from ..style.pixels import to_tensor
-from .capture import open_capture, triangulate
+from .capture.folder import PREVIEW
+from .capture.photo import IGNORED, on_white
+from .capture.poses import trusted
+from .capture.source import readings
 from .dataset import Dataset
-from .reconstruction import reconstruct
-from .report import Report, held_out_scores
+from .reconstruction import Reconstruction, reconstruct
+from .report import Report, scores
 
-STATE = "field.safetensors"
-VOLUME_VIEWS = 8
+VOLUME_VIEWS = 8  # photos that the feature volume is made of
+HEADER_BYTES, VIEWPOINT_BYTES = 40_000, 700  # of a scene file, at most
 
 
 def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Report:
     """Work in progress lives in a folder beside `output`, which is removed once the scene is written."""
     effort = EFFORTS[options.quality]
     effort = replace(effort, megabytes=options.megabytes or effort.megabytes)
-    check_output(output, kind="scene")
-    if output.exists() and output.samefile(source if source.exists() else output.parent):
-        raise InputError(f"The scene would overwrite the capture {source}. Choose another output.")
-    work = output.with_name(f".{output.name}.resume")
-    try:
-        with open_capture(source, work) as capture:
+    preview = output.with_name(output.stem + PREVIEW)
+    check_output(output, inputs=[source], kind="scene")
+    check_output(preview, inputs=[source])
+    painter.encode(torch.ones(1, 3, 32, 32, device=painter.device))  # a model that cannot be fetched stops us now
+
+    with resumable(output.with_name(f".{output.name}.resume")) as work:
+        with work.tentatively():
+            capture = trusted(readings(source, work), work)
             data = Dataset.read(capture, effort.side)
-            if not data.isolated:
-                data = data.posed_as(triangulate(capture, work))
-            _warm_up(painter)
-            scene = _fit(painter, data, effort, options.window, work, output)
-            scores = held_out_scores(scene, data)
-    except InputError:
-        if not (work / STATE).exists():
-            shutil.rmtree(work, ignore_errors=True)
-        raise
-    preview = output.with_name(f"{output.stem}.held-out.jpg")
-    name = sorted(scores, key=scores.__getitem__)[len(scores) // 2]
-    with replacing(preview) as scratch:
-        Image.fromarray(np.hstack([data.photo(name), scene.photograph(name)])).save(scratch, quality=92)
-    shutil.rmtree(work, ignore_errors=True)
-    size = scene.orbit.lens.width, scene.orbit.lens.height
+
+        def write(fitted: Reconstruction, data: Dataset, path: Path) -> None:
+            features = _features(painter, fitted.field, data)
+            others = sum(array.nbytes for array in features.encode()[0].values())
+            budget = int(effort.megabytes * 1e6) - others - HEADER_BYTES - VIEWPOINT_BYTES * len(fitted.viewpoints)
+            scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, features, painter.basis_id, options.window)
+            scene.save(path, codec.encode(fitted.field.grid, fitted.sensitivity, budget))
+
+        trial = output if options.hold_out else work.folder / "trial.safetensors"
+        write(reconstruct(data, effort, work), data, trial)
+        scene = Scene.load(trial)
+        found = scores(scene, [data.photos[name] for name in data.scored])
+        typical = sorted(found, key=found.__getitem__)[len(found) // 2]
+        comparison = Image.fromarray(np.hstack([on_white(data.pixels[typical]), scene.photograph(typical)]))
+        kind, size = scene.field.space.kind, scene.orbit.lens.size
+        del scene  # two fields need not share the memory
+        if not options.hold_out:
+            write(reconstruct(data, effort, work, join=True), data := data.joined(), output)
+        with replacing(preview) as scratch:
+            comparison.save(scratch, quality=92)
     return Report(
-        output, preview, capture.format, scene.field.space.kind, size, len(data.training), scores, capture.left_out
+        output,
+        preview,
+        capture.format,
+        kind,
+        size,
+        len(data.training),
+        found,
+        capture.left_out,
+        capture.notes,
+        options.hold_out,
     )
-
-
-def _warm_up(painter: Painter) -> None:
-    """Fetch the model that the features need, so that its absence stops the fit before it starts."""
-    painter.encode(torch.ones(1, 3, 32, 32, device=painter.device))
-
-
-def _fit(painter: Painter, data: Dataset, effort: Effort, window: int | None, work: Path, output: Path) -> Scene:
-    fitted = reconstruct(data, effort, work / STATE)
-    features = _features(painter, fitted.field, data)
-    scene = Scene(fitted.field, fitted.orbit, fitted.viewpoints, features, painter.basis_id, window)
-    others = sum(array.nbytes for array in features.encode()[0].values())
-    header = 40_000 + 700 * len(fitted.viewpoints)
-    scene.save(
-        output, codec.encode(fitted.field.grid, fitted.sensitivity, int(effort.megabytes * 1e6) - others - header)
-    )
-    return Scene.load(output)
 
 
 def _features(painter: Painter, field: Field, data: Dataset) -> FeatureVolume:
-    photos, views = sample_views(field, data)
-    photos = [photo.to(painter.device) for photo in photos]
+    """Of a few well-spread training photos at the standard size. The render stands in for what they ignore."""
     features, places = [], []
-    for photo, view in zip(photos, views, strict=True):
+    for index in spread_out([data.cameras[name] for name in data.training], VOLUME_VIEWS):
+        photo, camera = data.photos[data.training[index]], data.cameras[data.training[index]]
+        camera = camera.resized(*(max(round(side / 8), 2) * 8 for side in camera.shape_at(STANDARD_SIDE)))
+        view, rgba = field.view(camera), photo.pixels(camera, photo.turns)
+        picture = np.where(rgba[..., 3:] == IGNORED, (255 * view.picture).astype(np.uint8), on_white(rgba))
+        encoded = painter.encode(to_tensor(Image.fromarray(picture)).to(painter.device))
         solid = torch.from_numpy(view.opacity[2::4, 2::4] >= min(0.2, view.opacity[2::4, 2::4].max()))
-        features.append(painter.encode(photo[None])[0].permute(1, 2, 0).cpu()[solid])
+        features.append(encoded[0].permute(1, 2, 0).cpu()[solid])
         places.append(torch.from_numpy(view.places[2::4, 2::4])[solid])
     return FeatureVolume.average(torch.cat(places), torch.cat(features))
-
-
-def sample_views(field: Field, data: Dataset) -> tuple[list[torch.Tensor], list[View]]:
-    """A few well-spread training photos [3, H, W] at the standard size, and what the field shows there."""
-    photos, views = [], []
-    for index in spread_out([data.cameras[name] for name in data.training], VOLUME_VIEWS):
-        camera = data.cameras[data.training[index]]
-        size = [max(round(side / 8), 2) * 8 for side in camera.shape_at(STANDARD_SIDE)]
-        photo = Image.fromarray(data.photo(data.training[index])).resize((size[0], size[1]), Image.Resampling.LANCZOS)
-        photos.append(to_tensor(photo)[0])
-        views.append(field.view(camera.resized(*size)))
-    return photos, views

@@ -1,29 +1,28 @@
 """From photos to a radiance field, resumably."""
 
-import hashlib
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
+import torch
 
 from ..field.grid import Grid
 from ..field.radiance import Field
-from ..io.tensors import read_tensors, write_tensors
+from ..io.resume import Work
 from ..options import STANDARD_SIDE, Effort
 from ..scene.file import Viewpoint
 from ..scene.orbit import Orbit
 from .dataset import Dataset
 from .layout import Layout, lay_out
 from .rays import Pixels
-from .rounds import Round, first_grid, plan, run_round, sensitivity
+from .rounds import LESSONS, Round, first_grid, joining, plan, run_round, sensitivity
 
 RAYS = {"forward": 1.0, "object": 2.5, "unbounded": 0.9}  # against a forward-facing scene
-DETAIL = {"forward": (1, 1, 0.4), "object": (1, 1, 1), "unbounded": (0.65, 0.65, 0.65)}  # along x, y and z
+DETAIL = {"forward": (1, 1, 0.4), "object": (1, 1, 1), "unbounded": (1.1, 1.1, 0.9)}  # along x, y and z
 MAX_DETAIL = 1.35  # texels for each pixel of the photos
-MAX_TEXELS = 900_000  # in the three planes together, at a detail of 1
+MAX_TEXELS = {"forward": 9e5, "object": 9e5, "unbounded": 18e5}  # in the three planes together, at a detail of 1
 MAX_RAYS_PER_PIXEL = 25  # more gain nothing on a small capture
-ENOUGH_PHOTOS = 26  # for an unbounded scene; with fewer, a longer and finer fit only learns each photo by heart
-STATE_KIND, STATE_VERSION = "unfinished fit", 1
+ENOUGH_PHOTOS = 100  # for an unbounded scene; with fewer, a longer and finer fit only learns each photo by heart
+FEW_PHOTOS = 40  # with fewer there, each shows so much of its own that joining means fitting anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,46 +30,56 @@ class Reconstruction:
     field: Field
     orbit: Orbit
     viewpoints: dict[str, Viewpoint]
-    sensitivity: np.ndarray  # see `training.sensitivity`
+    sensitivity: np.ndarray  # see `rounds.sensitivity`
 
 
-def reconstruct(data: Dataset, effort: Effort, state: Path) -> Reconstruction:
-    """Each round is saved in the file `state`, and a later call with the same photos and effort goes on from there."""
-    cameras = [data.cameras[name] for name in data.training]
-    points = [data.photos[name].points for name in data.training]
-    depths = np.array([span for name in data.training if (span := data.photos[name].depth_range)])
-    layout = lay_out(cameras, depths, points, data.silhouettes())
+def reconstruct(data: Dataset, effort: Effort, work: Work, join: bool = False) -> Reconstruction:
+    """The field of the training photos. With `join`, the held-out photos then join that fit.
+
+    Each round is saved in `work`, and a later call with the same photos, poses and effort goes on from there.
+    """
+    photos, cameras = ([of[name] for name in data.training] for of in (data.photos, data.cameras))
+    depths = np.array([photo.depth_range for photo in photos if photo.depth_range])
+    layout = lay_out(cameras, depths, [photo.points for photo in photos], data.silhouettes())
+    if join and layout.space.contracted and len(photos) < FEW_PHOTOS:
+        return reconstruct(data.joined(), effort, work)
     scale = STANDARD_SIDE / max(layout.orbit.lens.width, layout.orbit.lens.height)
-    pixels, rounds = Pixels(layout, cameras, data.rgba, points), _rounds(layout, effort, scale, data)
+    rounds = _rounds(layout, effort, scale, data)
+    work = work.given(rounds, layout.space.to_unit, [camera.key for camera in data.cameras.values()], data.rgba[::97])
 
-    settings = repr((rounds, layout.space.to_unit.round(6).tolist(), data.training)).encode()
-    stamp = hashlib.sha256(settings + data.rgba[::97].tobytes()).hexdigest()
-    grid, exposures, done = first_grid(layout.space, rounds[0].shape), np.ones((len(cameras), 3), np.float32), 0
-    if state.exists():
-        with read_tensors(state, STATE_KIND, STATE_VERSION) as (arrays, details):
-            if details["stamp"] == stamp:
-                done, exposures = details["done"], arrays["exposures"].copy()
-                grid = Grid.empty(rounds[done - 1].shape, arrays["occupied"], details["step"])
-                grid.table[:] = arrays["table"]
-    state.parent.mkdir(exist_ok=True)
-    for this in rounds[done:]:
-        grid = run_round(grid, exposures, pixels, this)
-        arrays = {"table": grid.table, "occupied": grid.occupied, "exposures": exposures}
-        write_tensors(
-            state, STATE_KIND, STATE_VERSION, arrays, {"stamp": stamp, "done": this.number, "step": grid.step}
-        )
-
+    pixels = Pixels(layout, data)
+    grid, exposures = _run(first_grid(layout.space, rounds[0].shape), np.ones((len(photos), 3)), pixels, rounds, work)
+    viewpoints = _viewpoints(data, exposures)
+    if join:
+        data = data.joined()
+        pixels, exposures = Pixels(layout, data), np.array([viewpoints[name].exposure for name in data.training])
+        grid, exposures = _run(grid, exposures, pixels, joining(rounds), work.given("joined"))
+        viewpoints = _viewpoints(data, exposures)
     field = Field(layout.space, grid, (layout.pixels * scale / 2).astype(np.float32))
-    return Reconstruction(field, layout.orbit, _viewpoints(data, exposures), sensitivity(grid, exposures, pixels))
+    return Reconstruction(field, layout.orbit, viewpoints, sensitivity(grid, exposures, pixels))
+
+
+def _run(grid: Grid, exposures: np.ndarray, pixels: Pixels, rounds: list[Round], work: Work) -> tuple[Grid, np.ndarray]:
+    """The grid and the exposures after these rounds."""
+    done = 0
+    if saved := work.read("field"):
+        done, step, table, occupied, exposures = saved
+        grid, exposures = Grid.empty(rounds[done - 1].shape, occupied.numpy(), step), np.array(exposures.tolist())
+        grid.table[:] = table.numpy()
+    for number, this in enumerate(rounds[done:], done + 1):
+        grid = run_round(grid, exposures, pixels, this)
+        work.write("field", (number, grid.step, *map(torch.from_numpy, (grid.table, grid.occupied, exposures))))
+    return grid, exposures
 
 
 def _rounds(layout: Layout, effort: Effort, scale: float, data: Dataset) -> list[Round]:
     kind = layout.space.kind
     support = min(len(data.training) / ENOUGH_PHOTOS, 1) if layout.space.contracted else 1
-    effort = replace(effort, rays=effort.rays * support**2, detail=effort.detail * support**0.4)
+    lesson = replace(LESSONS[kind], expectation=LESSONS[kind].expectation / support)
     x, y, z = texels = np.maximum(layout.pixels * DETAIL[kind] * min(effort.detail * scale, MAX_DETAIL), 16)
-    texels = np.maximum(texels * min(1, effort.detail * (MAX_TEXELS / (x * y + x * z + y * z)) ** 0.5), 16)
-    return plan(texels, min(effort.rays * RAYS[kind], MAX_RAYS_PER_PIXEL * len(data.rgba)))
+    most = MAX_TEXELS[kind] * effort.detail**2 * support**0.5
+    texels = np.maximum(texels * min(1, (most / (x * y + x * z + y * z)) ** 0.5), 16)
+    return plan(texels, min(effort.rays * RAYS[kind] * support, MAX_RAYS_PER_PIXEL * len(data.rgba)), lesson)
 
 
 def _viewpoints(data: Dataset, exposures: np.ndarray) -> dict[str, Viewpoint]:

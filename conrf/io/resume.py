@@ -62,6 +62,17 @@ class Work:
                 fill(scratch)
         return self._path(name)
 
+    @contextmanager
+    def tentatively(self) -> Iterator[None]:
+        """If the block refuses its input, the folders that it filled are of no use, and go."""
+        before = set(self.folder.iterdir())
+        try:
+            yield
+        except InputError:
+            for path in set(self.folder.iterdir()) - before:
+                shutil.rmtree(path, ignore_errors=True)
+            raise
+
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}-{self.digest}"
 

@@ -95,7 +95,7 @@ def _taps_of(field: Field, keys: Keys, rays: np.ndarray, traced: np.ndarray) -> 
     """[N, 2 * TAP]."""
     traced, taps = traced.reshape(-1, traced.shape[-1]), np.empty((len(rays), 2 * TAP), np.uint16)
     exactness = f(EXACTNESS**2 if field.isolated else 1)
-    scene = keys.projections, keys.surface, keys.ranks, field.space.contracted, field.pixels, exactness
+    scene = keys.projections, keys.surface, keys.ranks, field.space.folding, field.pixels, exactness
     settings = field.isolated, f(SMOOTH / field.depth_pixels)
     in_parallel(lambda _, span: _find(rays[span], traced[span], scene, *settings, taps[span]), len(rays))
     return taps
@@ -136,9 +136,9 @@ def _bid(scene: Any, k: Any, point: Any, place: Any, right: Any, down: Any, leas
 @inline
 def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
     """The two strongest claims to a point on ray r."""
-    _, _, ranks, contracted, pixels, _ = scene
-    point = unit_point(rays, r, s, contracted)
-    x, y, z = cube_point(point, contracted)
+    _, _, ranks, core, pixels, _ = scene
+    point = unit_point(rays, r, s, core)
+    x, y, z = cube_point(point, core)
     place = x * pixels[0], y * pixels[1], z * pixels[2]
     best = second = f(-1), 0, f(0), f(0)
     for i in range(len(DETOURS)):

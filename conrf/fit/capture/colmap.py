@@ -1,4 +1,4 @@
-"""COLMAP's sparse models, binary and text. Read here, since pycolmap cannot share a process with torch on macOS."""
+"""COLMAP's sparse models, binary and text. They are read here so that posed captures need no pycolmap."""
 
 import struct
 from collections.abc import Iterator, Sequence
@@ -11,8 +11,9 @@ from scipy.spatial.transform import Rotation
 
 from ...camera import Camera
 from ...errors import InputError
-from .folder import Folder, Name
-from .photo import MISSING, Capture, Photo, assemble, check_count, unsupported_lens
+from ...io.resume import Work
+from .folder import Folder, Name, reading
+from .photo import MISSING, Capture, assemble, check_count, unsupported_lens
 
 MODELS = {  # name -> id, parameters
     "SIMPLE_PINHOLE": (0, "f cx cy"),
@@ -30,19 +31,16 @@ View = tuple[str, Sequence[float], int, np.ndarray]  # name, quaternion and tran
 Model = dict[str, tuple[Camera, np.ndarray]]  # photo name -> its camera, and the points [P, 3] that it sees
 
 
-def is_model(folder: Folder, name: Name) -> bool:
-    """Whether `name` is the cameras file of a model."""
-    return name.name in ("cameras.bin", "cameras.txt") and name.with_stem("images") in folder.files
+def base_of(folder: Folder, name: Name) -> Name | None:
+    """The folder that holds `sparse/0/cameras.bin` or `sparse/cameras.bin`, if `name` is such a file."""
+    if name.name not in ("cameras.bin", "cameras.txt") or name.with_stem("images") not in folder.files:
+        return None
+    return (name.parent.parent if name.parent.name.isdigit() else name.parent).parent
 
 
-def project_of(cameras: Name) -> Name:
-    """The folder that holds `sparse/0/cameras.bin`, or `sparse/cameras.bin`."""
-    return (cameras.parent.parent if cameras.parent.name.isdigit() else cameras.parent).parent
-
-
-def read_colmap(folder: Folder, base: Name) -> Capture:
+def read(folder: Folder, base: Name, _: Work) -> Iterator[Capture]:
     """The project's largest model, with the photos from the first folder that has any of them."""
-    files = [name for name in folder.files if is_model(folder, name) and project_of(name) == base]
+    files = [name for name in folder.files if base_of(folder, name) == base]
     files = [name for name in files if name.suffix == ".bin" or name.with_suffix(".bin") not in files]
     model = max((read_model(folder.root / name) for name in files), key=len)
     others = sorted({parent for name in folder.pictures for parent in name.parents}, key=lambda p: (len(p.parts), p))
@@ -51,43 +49,34 @@ def read_colmap(folder: Folder, base: Name) -> Capture:
     photos, left_out = [], {}
     for written, (camera, points) in model.items():
         if name := folder.find(written, [place]):
-            photos.append(Photo(str(name), folder.root / name, camera).seeing(points))
+            photos.append(folder.photo(name, camera).seeing(points))
         else:
             left_out[written] = MISSING
     posed = {Name(photo.name) for photo in photos}
     used = {name.parent for name in posed}
     unposed = [name for name in folder.pictures if name.parent in used and name not in posed]
-    return assemble(photos, "COLMAP", left_out | {str(name): "it is not in the COLMAP model" for name in unposed})
+    yield assemble(photos, "COLMAP", left_out | {str(name): "it is not in the COLMAP model" for name in unposed})
 
 
 def read_model(cameras_file: Path) -> Model:
     """The model beside `cameras.bin` or `cameras.txt`. Its points are optional."""
-    binary = cameras_file.suffix == ".bin"
-    path = cameras_file
-    try:
-        with path.open("rb") as file:
-            cameras = dict((_binary_cameras if binary else _text_cameras)(file))
-        ids, positions = np.empty(0, np.int64), np.empty((0, 3))
-        if (path := cameras_file.with_stem("points3D")).is_file():
-            with path.open("rb") as file:
-                table = np.fromiter(
-                    (_binary_points if binary else _text_points)(file), [("id", "i8"), ("xyz", "f8", 3)]
-                )
-            table = table[np.argsort(table["id"])]
-            ids, positions = table["id"].copy(), table["xyz"]
-        model = {}
-        with (path := cameras_file.with_stem("images")).open("rb") as file:
-            for name, pose, camera, seen in (_binary_views if binary else _text_views)(file):
-                points = positions[np.searchsorted(ids, seen[np.isin(seen, ids)])]
-                model[name] = replace(cameras[camera], pose=_camera_to_world(pose)), points
-                check_count(len(model))
-        return model
-    except InputError:
-        raise
-    except KeyError as error:
-        raise InputError(f"{path.name} uses camera {error}, which {cameras_file.name} does not have.") from error
-    except (OSError, OverflowError, ValueError, struct.error) as error:
-        raise InputError(f"COLMAP's {path.name} is truncated or damaged: {error}.") from error
+    binary, model = cameras_file.suffix == ".bin", {}
+    with reading(cameras_file.name), cameras_file.open("rb") as file:
+        cameras = dict((_binary_cameras if binary else _text_cameras)(file))
+    table = np.empty(0, [("id", "i8"), ("xyz", "f8", 3)])
+    if (path := cameras_file.with_stem("points3D")).is_file():
+        with reading(path.name), path.open("rb") as file:
+            table = np.fromiter((_binary_points if binary else _text_points)(file), table.dtype)
+    table = table[np.argsort(table["id"])]
+    ids, path = table["id"].copy(), cameras_file.with_stem("images")
+    with reading(path.name), path.open("rb") as file:
+        for name, pose, camera, seen in (_binary_views if binary else _text_views)(file):
+            if camera not in cameras:
+                raise InputError(f"{path.name} uses camera {camera}, which {cameras_file.name} does not have.")
+            points = table["xyz"][np.searchsorted(ids, seen[np.isin(seen, ids)])]
+            model[name] = replace(cameras[camera], pose=_camera_to_world(pose)), points
+            check_count(len(model))
+    return model
 
 
 def _camera_to_world(pose: Sequence[float]) -> np.ndarray:

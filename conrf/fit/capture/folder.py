@@ -1,22 +1,47 @@
 """The files of a capture. Names written inside a capture are looked up in this list and never opened as paths."""
 
+import json
 import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import Any
 
+from ...camera import Camera
 from ...errors import InputError
-from .limits import MAX_FILES
-from .pictures import SUFFIXES
+from ...io.pictures import SUFFIXES
+from .limits import MAX_FILES, MAX_JSON_BYTES
+from .photo import Photo
 
 Name = PurePosixPath  # a path inside the capture
+PREVIEW = ".held-out.jpg"  # how the name of the picture that a fit leaves ends
+MAPS = re.compile(r"(?i)(depth|confidence|mask|normal)s?(_?maps?|_\d+)?")  # folders whose pictures are not photos
 
 
 def is_clutter(part: str) -> bool:
-    """Whether a file or folder of this name was left by an operating system."""
-    return part.startswith(".") or part in ("__MACOSX", "@eaDir")
+    """Whether a file or folder of this name was left by an operating system, or by a fit."""
+    return part.startswith(".") or part.endswith(PREVIEW) or part in ("__MACOSX", "@eaDir")
+
+
+def shooting_order(name: object) -> str:
+    """Sorts 2.jpg before 10.jpg."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), str(name))
+
+
+@contextmanager
+def reading(file: str) -> Iterator[None]:
+    """Blame this file of the capture for whatever cannot be made of it in the block."""
+    try:
+        yield
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"{file} lacks {error}.") from error
+    except Exception as error:  # a damaged file can fail anywhere in a parser
+        raise InputError(f"{file} is damaged, or of another kind: {error}.") from error
 
 
 class Folder:
@@ -24,7 +49,8 @@ class Folder:
 
     def __init__(self, root: Path) -> None:
         names = _walk(root)
-        wrapping = os.path.commonpath([name.parent for name in names]) if names else ""
+        candidates = names[0].parents if names else ()
+        wrapping = next((place for place in candidates if all(name.is_relative_to(place) for name in names)), Name())
         self.root = root / wrapping
         self.files = sorted((name.relative_to(wrapping) for name in names), key=str)
         self.pictures = [name for name in self.files if name.suffix.lower() in SUFFIXES]
@@ -33,10 +59,25 @@ class Folder:
         exact = {str(name.with_suffix("")): name for name in stems} | {str(name): name for name in self.pictures}
         self._lookup = {_loose(key): name for key, name in exact.items()} | exact
 
-    def image_folders(self, base: Name) -> list[Name]:
+    def photos_in(self, place: Name) -> list[Name]:
+        """The pictures in and below `place`, without depth maps, masks and the like."""
+        inside = [name for name in self.pictures if name.is_relative_to(place)]
+        return [name for name in inside if not any(map(MAPS.fullmatch, name.relative_to(place).parent.parts))]
+
+    def photo(self, name: Name, camera: Camera, **more: Any) -> Photo:
+        return Photo(str(name), self.root / name, camera, **more)
+
+    def json(self, name: Name) -> dict[str, Any]:
+        """The content of a JSON file, without its nulls."""
+        if (self.root / name).stat().st_size > MAX_JSON_BYTES:
+            raise InputError(f"{name.name} is larger than {MAX_JSON_BYTES // 10**6} MB.")
+        text = (self.root / name).read_bytes()
+        return json.loads(text, object_pairs_hook=lambda pairs: {k: v for k, v in pairs if v is not None})
+
+    def image_folders(self, base: Name, word: str = "images") -> list[Name]:
         """`images`, `images_2`, `images_4`, ... in `base`: those that exist, largest pictures first."""
         inside = {name.relative_to(base).parts[0] for name in self.pictures if name.is_relative_to(base)}
-        matches = [match for part in sorted(inside) if (match := re.fullmatch(r"(?i)images(?:_(\d+))?", part))]
+        matches = [match for part in sorted(inside) if (match := re.fullmatch(rf"(?i){word}(?:_(\d+))?", part))]
         return [base / match[0] for match in sorted(matches, key=lambda match: int(match[1] or 1))]
 
     def find(self, written: str, bases: Iterable[Name]) -> Name | None:

@@ -1,238 +1,234 @@
-"""Structure from motion with pycolmap: a script that worker.py runs, which imports nothing from ConRF.
+"""Structure from motion with pycolmap: a script that poses.py runs, which imports nothing from ConRF.
 
-pycolmap brings its own OpenMP runtime, which crashes beside torch's on macOS. Progress goes to standard output: a line
-"stage<TAB>steps<TAB>label", then one line for each step.
+pycolmap brings its own OpenMP runtime, which crashes beside torch's on macOS. The script runs in a folder that holds
+`job.json` and the pictures `1.png`, `2.png`, ... in shooting order. It leaves `pairs.json` there, and a COLMAP model
+if it finds one. Progress goes to standard output, several times a second, as lines "label<TAB>share".
 """
 
 import json
 import os
-import sys
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from functools import cache, partial
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
+from copy import deepcopy
+from functools import partial
 from itertools import combinations
 from pathlib import Path
-from typing import Any, NamedTuple
-
-os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")  # the threads are ours
+from typing import Any
 
 import numpy as np
 import pycolmap
+from pycolmap import Reconstruction
 
-Job = list[dict[str, Any]]
-Pair = tuple[int, int]
+Pair = tuple[int, int]  # of image ids, which count from 1
 
-THREADS = min(8, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
-FEATURES = 4000  # for each photo, roughly
-RATIO = 0.8  # a match must be this much nearer than the next best
-NEXT, SIMILAR = 2, 8  # each photo is matched with the next few, and with those that look most like it
-ALL_PAIRS_UP_TO = 20  # photos
-DEFAULT_FOCAL = 0.85  # times the longer side: a phone's main camera
-
-
-class Features(NamedTuple):
-    positions: np.ndarray  # [F, 2] pixels
-    descriptors: np.ndarray  # [F, 128] uint8, of length 512
+DATABASE, HERE = "database.db", "."
+CONTRAST = 0.003  # of the faintest feature: lower than COLMAP's default, for plain floors and walls
+ALL_PAIRS_UP_TO = 36  # photos
+STEPS = (1, 2, 3, 5)  # with more photos, each is matched with those this much later,
+NEAREST, SIMILAR = 6, 12  # then with those that stand nearest, or else with those that look most alike
+MOST = 0.9  # of the photos: a model with these is complete enough
+LEAST_MATCHES = 30  # a pair with fewer says nothing about its poses
+TOLERANCE = 0.005  # of the longer side: how far a match may lie from where the poses put it
 
 
-def in_parallel(function: Callable, items: Sequence, label: str) -> list:
-    print(f"stage\t{len(items)}\t{label}", flush=True)
-    results = []
-    with ThreadPoolExecutor(THREADS) as pool:
-        try:
-            for result in pool.map(function, items):
-                results.append(result)
-                print(flush=True)  # fails, and so ends this process, if its parent has gone
-        finally:
-            pool.shutdown(cancel_futures=True)
-    return results
+class Solver:
+    def __init__(self, job: dict[str, Any]) -> None:
+        self.threads, self.database = job["threads"], pycolmap.Database.open(DATABASE)
+        self.given, self.count = Reconstruction(), len(job["photos"])
+        for number, lens in enumerate(job["lenses"], 1):
+            del lens["make"]
+            camera = pycolmap.Camera(camera_id=number, **lens)
+            self.given.add_camera_with_trivial_rig(camera)
+            self.database.write_camera(camera, use_camera_id=True)
+            self.database.write_rig(self.given.rigs[number], use_rig_id=True)
+        for number, photo in enumerate(job["photos"], 1):
+            image = pycolmap.Image(name=f"{number}.png", camera_id=photo["lens"], image_id=number)
+            self.given.add_image_with_trivial_frame(image, pycolmap.Rigid3d(np.array(photo["pose"])).inverse())
+            self.database.write_frame(self.given.frames[number], use_frame_id=True)
+            self.database.write_image(self.given.images[number], use_image_id=True)
+        self.side = max(self.given.cameras[1].width, self.given.cameras[1].height)
+        self.options = pycolmap.IncrementalPipelineOptions(random_seed=0, extract_colors=False, min_model_size=3)
+        self.options.num_threads = 1  # the order of sums in a threaded adjustment changes the result from run to run
+        self.options.mapper.init_min_tri_angle = 4  # forward-facing captures have no wider pair
+        self.options.triangulation.ignore_two_view_tracks = False  # with wide steps, most of the background is these
+        self.options.ba_global_frames_ratio = self.options.ba_global_points_ratio = 1.4
+        self.options.ba_global_max_refinements, self.options.ba_local_max_refinements = 2, 1
+        self.options.ba_global_function_tolerance, self.options.ba_local_function_tolerance = 1e-5, 1e-3
+        self.options.max_num_models = 5
+
+    def find_features(self, most: int, doubled: bool) -> None:
+        options = pycolmap.FeatureExtractionOptions(num_threads=self.threads)
+        options.sift.mergedict({"max_num_features": most, "first_octave": -doubled, "peak_threshold": CONTRAST})
+        watch(
+            "Finding features",
+            lambda: pycolmap.extract_features(DATABASE, HERE, extraction_options=options, device=pycolmap.Device.cpu),
+            lambda: sum(map(self.database.exists_descriptors, range(1, self.count + 1))) / self.count,
+        )
+
+    def match(self, pairs: Iterable[Pair]) -> None:
+        new = {(min(pair), max(pair)) for pair in pairs if not self.database.exists_matches(*pair)}
+        Path("pairs.txt").write_text("".join(f"{a}.png {b}.png\n" for a, b in sorted(new)))
+        matching = pycolmap.FeatureMatchingOptions(num_threads=self.threads)
+        pairing = pycolmap.ImportedPairingOptions(match_list_path="pairs.txt", block_size=8 * self.threads)
+        verifying = pycolmap.TwoViewGeometryOptions(detect_watermark=False, ransac={"random_seed": 0})
+        watch(
+            "Matching photos",
+            lambda: pycolmap.match_image_pairs(DATABASE, matching, pairing, verifying, pycolmap.Device.cpu),
+            lambda: sum(self.database.exists_matches(*pair) for pair in new) / max(len(new), 1),
+        )
+
+    def sequence(self, steps: Iterable[int]) -> list[Pair]:
+        return [(a, a + step) for step in steps for a in range(1, self.count + 1 - step)]
+
+    def similar(self) -> list[Pair]:
+        """Pairs of photos that look alike, by a vocabulary learned from these photos."""
+        sample = self.database.read_descriptors(1)
+        rows = np.concatenate([self.database.read_descriptors(i).data for i in range(1, self.count + 1)])
+        sample.data = rows[:: len(rows) // 40_000 + 1]
+        if not (words := len(sample.data) // 40):
+            return []
+        index = pycolmap.VisualIndex.create(128, 64)
+        building = {"num_visual_words": words, "num_iterations": 5, "num_rounds": 1, "num_threads": self.threads}
+        index.build(pycolmap.VisualIndex.BuildOptions(building), sample.to_float())
+        index.write("words.bin")
+        options = {"vocab_tree_path": "words.bin", "num_images": SIMILAR + 1, "num_threads": self.threads}
+        options |= {"num_nearest_neighbors": 1, "max_num_features": 1000}
+        pairs = pycolmap.VocabTreePairGenerator(pycolmap.VocabTreePairingOptions(options), self.database).all_pairs()
+        return [(a, b) for a, b in pairs if a != b]
+
+    def place(self) -> Reconstruction:
+        """The largest model that the matches so far allow. It may be empty."""
+        placed: list[None] = []
+        models = watch(
+            "Placing cameras",
+            lambda: pycolmap.incremental_mapping(
+                DATABASE, HERE, "models", self.options, next_image_callback=lambda: placed.append(None)
+            ),
+            lambda: len(placed) / self.count,
+        )
+        return max(models.values(), key=Reconstruction.num_reg_images, default=Reconstruction())
+
+    def estimate(self) -> Reconstruction:
+        """Poses from the pictures alone. Following the sequence first keeps a subject's two like sides apart."""
+        few = self.count <= ALL_PAIRS_UP_TO
+        self.find_features(8192 if few else 3000, doubled=self.side < 900)
+        self.match(combinations(range(1, self.count + 1), 2) if few else self.sequence(STEPS))
+        if self.from_one_spot():
+            return Reconstruction()
+        model = self.place()
+        if not few:
+            complete = model.num_reg_images() >= MOST * self.count
+            self.match(nearest(model, NEAREST) if complete else watch("Comparing photos", self.similar))
+            model = max(self.place(), model, key=Reconstruction.num_reg_images)
+        return watch("Adjusting cameras", lambda: with_own_focal_lengths(model)) if model.num_points3D() else model
+
+    def triangulate(self) -> Reconstruction:
+        """The given poses with points, and with the radial distortion of a lens that states none."""
+        self.find_features(2000, doubled=self.side < 400)
+        self.match(self.sequence([1]) + nearest(self.given, 2 if self.count > 60 else 4))
+        solve = partial(pycolmap.triangulate_points, deepcopy(self.given), DATABASE, HERE, HERE, options=self.options)
+        model = watch("Checking poses", solve)
+        if [lens.model_name for lens in model.cameras.values()] == ["SIMPLE_RADIAL"] and model.num_points3D() > 300:
+            bent = watch(
+                "Checking poses", lambda: _adjusted(model, refine_rig_from_world=False, refine_focal_length=False)
+            )
+            if bent.compute_mean_reprojection_error() < 0.99 * model.compute_mean_reprojection_error():
+                return bent
+        return model
+
+    def matched(self) -> Iterable[tuple[Pair, np.ndarray, np.ndarray]]:
+        """The pairs that clearly show the same things, with the pixels [M, 2] of those in either picture."""
+        for number, geometry in zip(*self.database.read_two_view_geometries(), strict=True):
+            if len(geometry.inlier_matches) >= LEAST_MATCHES:
+                a, b = pycolmap.pair_id_to_image_pair(number)
+                first, second = geometry.inlier_matches.T
+                yield (a, b), self.database.read_keypoints(a)[first, :2], self.database.read_keypoints(b)[second, :2]
+
+    def agreement(self, model: Reconstruction) -> list[tuple[int, int, float]]:
+        """For each matched pair, the share of its matches that the poses of `model` explain."""
+        shares, placed = [], set(model.reg_image_ids())
+        for pair, *pixels in self.matched():
+            if placed.issuperset(pair):
+                a, b = (model.images[number] for number in pair)
+                essential = pycolmap.essential_matrix_from_pose(b.cam_from_world() * a.cam_from_world().inverse())
+                slopes = a.camera.cam_from_img(pixels[0]), b.camera.cam_from_img(pixels[1])
+                errors = np.sqrt(pycolmap.compute_squared_sampson_error(*slopes, essential))
+                shares.append((*pair, float((errors * a.camera.mean_focal_length() < TOLERANCE * self.side).mean())))
+        return shares
+
+    def from_one_spot(self) -> bool:
+        """Whether a camera that only turns, with some focal length, explains nearly every pair."""
+        turns = []
+        for pair, *pixels in self.matched():
+            cameras = (self.given.images[number].camera for number in pair)
+            a, b = (p - (c.principal_point_x, c.principal_point_y) for p, c in zip(pixels, cameras, strict=True))
+            turns.append([_error_of_turning(a, b, focal) for focal in self.side * np.geomspace(0.4, 2.5, 40)])
+        return bool(turns) and bool(np.quantile(turns, 0.95, axis=0).min() < 0.6 * TOLERANCE * self.side)
 
 
-def find_features(folder: Path, double_below: int, photo: dict[str, Any]) -> Features:
-    """SIFT features. Small or plain pictures are searched at twice their size, which takes four times as long."""
-    grey = np.load(folder / f"{photo['index']}.npy")
-    options = pycolmap.FeatureExtractionOptions(num_threads=1)
-    options.sift.max_num_features, options.sift.peak_threshold = FEATURES, 0.002
-    for options.sift.first_octave in (0, -1):
-        extractor = pycolmap.FeatureExtractor.create(options, pycolmap.Device.cpu)
-        keypoints, descriptors = extractor.extract(pycolmap.Bitmap.from_array(grey))
-        if len(keypoints) >= double_below:
-            break
-    positions = np.array([(keypoint.x, keypoint.y) for keypoint in keypoints]).reshape(-1, 2)
-    spread = np.linspace(0, len(positions) - 1, min(len(positions), FEATURES)).astype(int)
-    return Features(positions[spread], np.array(descriptors.data)[spread])
+def _error_of_turning(a: np.ndarray, b: np.ndarray, focal: float) -> float:
+    """How many pixels the worse matches lie off, after the rotation that best takes `a` to `b` (both [M, 2])."""
+    rays = np.insert(np.stack([a, b])[:, :: len(a) // 200 + 1], 2, focal, axis=2)
+    u, v = rays / np.linalg.norm(rays, axis=2, keepdims=True)
+    left, _, right = np.linalg.svd(u.T @ v)
+    return focal * np.quantile(np.linalg.norm(u @ left @ right - v, axis=1), 0.9)
 
 
-def match(first: Features, second: Features) -> np.ndarray:
-    """Indices [M, 2] of the features that are each other's nearest, and clearly so."""
-    if min(len(first.positions), len(second.positions)) < 2:
-        return np.empty((0, 2), np.uint32)
-    similarity = unit(first.descriptors) @ unit(second.descriptors).T
-    rows, nearest = np.arange(len(similarity)), similarity.argmax(1)
-    best = similarity[rows, nearest]
-    mutual = best >= similarity.max(0)[nearest]
-    similarity[rows, nearest] = -1
-    clear = 1 - best < RATIO**2 * (1 - similarity.max(1))
-    return np.column_stack([rows, nearest])[mutual & clear].astype(np.uint32)
+def nearest(model: Reconstruction, count: int) -> list[Pair]:
+    """Each photo with the `count` whose cameras are most like its own, of those far enough away to give depth."""
+    numbers = sorted(model.reg_image_ids())
+    positions = np.array([model.images[number].projection_center() for number in numbers])
+    directions = [model.images[number].viewing_direction() for number in numbers]
+    places = np.hstack([positions / np.linalg.norm(positions.std(0)), directions])
+    distances = np.linalg.norm(places[:, None] - places, axis=-1)
+    ranks = np.argsort(np.where(distances < 0.1, np.inf, distances), axis=1)[:, :count]
+    return [(a, numbers[i]) for a, row in zip(numbers, ranks, strict=True) for i in row if numbers[i] != a]
 
 
-def unit(vectors: np.ndarray) -> np.ndarray:
-    vectors = vectors.astype(np.float32)
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
-
-
-def choose_pairs(features: list[Features]) -> list[Pair]:
-    """The pairs worth matching: a fixed number for each photo. Likeness is that of VLAD descriptors."""
-    count = len(features)
-    sample = unit(np.concatenate([photo.descriptors[::20] for photo in features]))
-    if count <= ALL_PAIRS_UP_TO or len(sample) < 64:
-        return list(combinations(range(count), 2))
-    words = np.random.default_rng(0).choice(sample, 64, replace=False)
-
-    def members(descriptors: np.ndarray) -> np.ndarray:  # [words, F], one where a descriptor belongs to a word
-        return np.eye(len(words), dtype=np.float32)[(descriptors @ words.T).argmax(1)].T
-
-    def summary(descriptors: np.ndarray) -> np.ndarray:
-        belongs = members(descriptors)
-        return unit(belongs @ descriptors - belongs.sum(1, keepdims=True) * words).ravel()
-
-    for _ in range(8):
-        words = unit(members(sample) @ sample)
-    summaries = np.array([summary(unit(photo.descriptors)) for photo in features])
-    summaries = unit(summaries - summaries.mean(0))
-    pairs = set()
-    for photo, ranking in enumerate(np.argsort(-summaries @ summaries.T).tolist()):
-        similar = [other for other in ranking if abs(other - photo) > NEXT][:SIMILAR]
-        following = range(photo + 1, min(photo + NEXT + 1, count))
-        pairs |= {(min(photo, other), max(photo, other)) for other in (*similar, *following)}
-    return sorted(pairs)
-
-
-def pose(folder: Path, job: Job) -> None:
-    """Write the largest COLMAP model of the photos into `folder`, or nothing if there is none."""
-    features = in_parallel(partial(find_features, folder, 1000), job, "Finding features")
-    database_path = folder / "database.db"
-    with pycolmap.Database.open(database_path) as database:
-        lenses: dict[str, pycolmap.Camera] = {}
-        for number, (photo, found) in enumerate(zip(job, features, strict=True), 1):
-            if photo["lens"] not in lenses:
-                focal = photo["focal"] or DEFAULT_FOCAL * photo["size"][0]
-                camera = pycolmap.Camera.create_from_model_name(len(lenses) + 1, "SIMPLE_RADIAL", focal, *photo["size"])
-                camera.has_prior_focal_length = bool(photo["focal"])
-                database.write_camera(camera, use_camera_id=True)
-                lenses[photo["lens"]] = camera
-            image = pycolmap.Image(name=str(photo["index"]), camera_id=lenses[photo["lens"]].camera_id, image_id=number)
-            database.write_image(image, use_image_id=True)
-            database.write_keypoints(number, found.positions.astype(np.float32))
-
-        options = pycolmap.TwoViewGeometryOptions(detect_watermark=False)
-        options.ransac.random_seed, options.ransac.max_num_trials, options.ransac.max_error = 0, 500, 3
-
-        def verify(pair: Pair) -> tuple[np.ndarray, pycolmap.TwoViewGeometry]:
-            matches = match(*(features[index] for index in pair))
-            a, b = ((lenses[job[index]["lens"]], features[index].positions) for index in pair)
-            return matches, pycolmap.estimate_two_view_geometry(*a, *b, matches, options)
-
-        pairs = choose_pairs(features)
-        for (a, b), (matches, geometry) in zip(pairs, in_parallel(verify, pairs, "Matching photos"), strict=True):
-            database.write_matches(a + 1, b + 1, matches)
-            database.write_two_view_geometry(a + 1, b + 1, geometry)
-    if models := place_cameras(database_path, len(job)):
-        polished(max(models, key=lambda model: model.num_reg_images())).write(folder)
-
-
-def place_cameras(database: Path, count: int) -> list[pycolmap.Reconstruction]:
-    # One thread, since the order of sums in a threaded bundle adjustment changes the result from run to run.
-    options = pycolmap.IncrementalPipelineOptions(random_seed=0, num_threads=1, extract_colors=False, min_model_size=3)
-    options.mapper.init_min_tri_angle = 4  # forward-facing captures have no wider pair
-    options.ba_global_frames_ratio = options.ba_global_points_ratio = 1.5
-    options.ba_global_max_refinements, options.ba_local_max_refinements = 2, 1
-    options.ba_global_function_tolerance, options.ba_local_function_tolerance = 1e-5, 1e-3
-    options.max_num_models = 5
-    print(f"stage\t{count}\tPlacing cameras", flush=True)
-    step = partial(print, flush=True)
-    scratch = database.parent
-    models = pycolmap.incremental_mapping(database, scratch, scratch / "models", options, next_image_callback=step)
-    return list(models.values())
-
-
-def polished(model: pycolmap.Reconstruction) -> pycolmap.Reconstruction:
-    """The model after a robust adjustment, in which each photo gets its own focal length: phones refocus and zoom."""
-    options = pycolmap.BundleAdjustmentOptions(print_summary=False)
-    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
-    options.ceres.solver_options.max_num_iterations, options.ceres.solver_options.num_threads = 20, 1
-    pycolmap.bundle_adjustment(model, options)
-    separate = pycolmap.Reconstruction()
+def with_own_focal_lengths(model: Reconstruction) -> Reconstruction:
+    """The model after an adjustment in which each photo gets its own focal length: phones refocus and zoom."""
+    model, separate = _adjusted(model), Reconstruction()
     for number in model.reg_image_ids():
         image = model.images[number]
-        separate.add_camera_with_trivial_rig(
-            pycolmap.Camera(model.cameras[image.camera_id].todict() | {"camera_id": number})
-        )
+        separate.add_camera_with_trivial_rig(pycolmap.Camera(image.camera.todict() | {"camera_id": number}))
         keypoints = np.array([point.xy for point in image.points2D])
         copy = pycolmap.Image(name=image.name, keypoints=keypoints, camera_id=number, image_id=number)
         separate.add_image_with_trivial_frame(copy, image.cam_from_world())
     for point in model.points3D.values():
         separate.add_point3D(point.xyz, point.track)
-    options.refine_extra_params = False
-    pycolmap.bundle_adjustment(separate, options)
-    return separate
+    return _adjusted(separate, refine_extra_params=False)
 
 
-def triangulate(folder: Path, job: Job) -> None:
-    """Write `points.npz`: for each photo, the points [P, 3] where its rays meet those of matching features.
-
-    It also holds `k1`: the radial distortion that the matches show, if the cameras state none, as LLFF's never do.
-    """
-    features = in_parallel(partial(find_features, folder, 200), job, "Finding features")
-    poses = [np.array(photo["pose"]) for photo in job]
-    pairs = [(a, b) for a, b in combinations(range(len(job)), 2) if job[a]["group"] == job[b]["group"]]
-    matches = [match(features[a], features[b]).T for a, b in pairs]
-
-    def cast(k1: float) -> list[tuple[np.ndarray, ...]]:
-        """For each pair: one camera's origin and matched unit rays, then the other's."""
-        rays = []
-        for photo, found, pose in zip(job, features, poses, strict=True):
-            camera = pycolmap.Camera(model="FULL_OPENCV", params=photo["parameters"] + k1 * np.eye(12)[4])
-            flat = np.column_stack([camera.cam_from_img(found.positions).reshape(-1, 2), np.ones(len(found.positions))])
-            rays.append(flat / np.linalg.norm(flat, axis=1, keepdims=True) @ pose[:, :3].T)
-        return [
-            (poses[a][:, 3], rays[a][i], poses[b][:, 3], rays[b][j])
-            for (a, b), (i, j) in zip(pairs, matches, strict=True)
-        ]
-
-    @cache
-    def misfit(k1: float) -> float:
-        """A robust mean of how many pixels the rays of a match lie off one plane."""
-        sines = [(unit(np.cross(b - a, u)) * v).sum(1) for a, u, b, v in cast(k1)]
-        return float(np.log1p(np.square(np.concatenate(sines) * 2 * job[0]["parameters"][0]).clip(max=25)).mean())
-
-    k1 = 0.0
-    if not any(any(photo["parameters"][4:]) for photo in job) and sum(pair.shape[1] for pair in matches) > 500:
-        for step in (0.03, 0.015, 0.008, 0.004, 0.002):
-            k1 = min((k1, k1 - step, k1 + step), key=misfit)
-        k1 = k1 if misfit(k1) < 0.99 * misfit(0) else 0
-    seen = [[np.empty((0, 3))] for _ in job]
-    for (a, b), (origin, u, other, v) in zip(pairs, cast(k1), strict=True):
-        points = meet(origin, u, other, v, 2 / job[a]["parameters"][0])
-        seen[a].append(points)
-        seen[b].append(points)
-    np.savez(folder / "points.npz", *(np.concatenate(parts) for parts in seen), k1=k1)
+def _adjusted(model: Reconstruction, **what: bool) -> Reconstruction:
+    """A copy of the model after a robust bundle adjustment."""
+    model, options = deepcopy(model), pycolmap.BundleAdjustmentOptions(print_summary=False, **what)
+    options.ceres.loss_function_type = pycolmap.LossFunctionType.CAUCHY
+    options.ceres.solver_options.mergedict({"max_num_iterations": 20, "num_threads": 1, "function_tolerance": 1e-4})
+    pycolmap.bundle_adjustment(model, options)
+    return model
 
 
-def meet(a: np.ndarray, u: np.ndarray, b: np.ndarray, v: np.ndarray, tolerance: float) -> np.ndarray:
-    """Where unit rays `u` from `a` meet `v` from `b` (both [M, 3]), if within `tolerance` radians and not parallel."""
-    cosine = (u * v).sum(1)
-    wide = 1 - cosine**2 > (3 * tolerance) ** 2
-    u, v, cosine = u[wide], v[wide], cosine[wide]
-    s = (u @ (b - a) - cosine * (v @ (b - a))) / (1 - cosine**2)
-    t = s * cosine - v @ (b - a)
-    on_u, on_v = a + s[:, None] * u, b + t[:, None] * v
-    good = np.linalg.norm(on_u - on_v, axis=1) < tolerance * np.minimum(s, t)
-    return (on_u + on_v)[good] / 2
+def watch(label: str, call: Callable[[], Any], share: Callable[[], float] = float) -> Any:
+    """The result of `call`. Meanwhile its progress is printed, and this process ends if its parent has gone."""
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(call)
+        while wait([running], timeout=0.25).not_done:
+            try:
+                print(f"{label}\t{share()}", flush=True)
+            except OSError:
+                os._exit(1)
+        return running.result()
+
+
+def main() -> None:
+    pycolmap.logging.minloglevel, pycolmap.logging.logtostderr = 2, True
+    job = json.loads(Path("job.json").read_text())
+    solver = Solver(job)
+    model = solver.triangulate() if job["posed"] else solver.estimate()
+    found = {"agreement": solver.agreement(model), "one_spot": not model.num_points3D() and solver.from_one_spot()}
+    Path("pairs.json").write_text(json.dumps(found))
+    model.write(HERE)
 
 
 if __name__ == "__main__":
-    pycolmap.logging.minloglevel, pycolmap.logging.logtostderr = 2, True
-    pycolmap.set_random_seed(0)
-    task, place = sys.argv[1], Path(sys.argv[2])
-    {"pose": pose, "triangulate": triangulate}[task](place, json.loads((place / "job.json").read_text()))
+    main()

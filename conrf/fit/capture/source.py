@@ -2,41 +2,40 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from ...errors import InputError
-from ...io.files import PathLike
-from . import colmap, llff, transforms
+from ...io.pictures import SUFFIXES
+from ...io.resume import Work
+from . import colmap, llff, scanners, transforms
 from .archive import unpack
 from .folder import Folder, Name
-from .photo import ADVICE, Capture
-from .pictures import SUFFIXES
-from .unposed import pose_photos, pose_videos
-from .video import VIDEO_SUFFIXES
-from .work import kept
+from .frames import VIDEO_SUFFIXES, video_frames
+from .photo import ADVICE, Capture, unposed
 
-Reader = Callable[[Folder, Name], Capture]
-
-
-@contextmanager
-def open_capture(source: PathLike, work: Path) -> Iterator[Capture]:
-    """The posed photos of a folder, zip or video.
-
-    Unpacked files, video frames and estimated poses are kept in `work`, and used again for the same source.
-    """
-    yield _read(Path(source).absolute(), Path(work).absolute())
+Recognizer = Callable[[Folder, Name], Name | None]  # from a file that marks a format, to its capture's folder
+Reader = Callable[[Folder, Name, Work], Iterator[Capture]]
+FORMATS: list[tuple[Recognizer, Reader]] = [  # in order of preference
+    (transforms.base_of, transforms.read),
+    (colmap.base_of, colmap.read),
+    (llff.base_of, llff.read),
+    (scanners.record3d_base, scanners.read_record3d),
+    (scanners.polycam_base, scanners.read_polycam),
+    (scanners.stray_base, scanners.read_stray),
+]
 
 
-def _read(source: Path, work: Path) -> Capture:
+def readings(source: Path, work: Work) -> Iterator[Capture]:
+    """The ways to read a folder, zip or video, the likeliest first. There is at least one."""
+    source = source.absolute()
     if os.path.isdir(source):
-        return _read_folder(Folder(source), source, work)
+        return _of_folder(Folder(source), source, work)
     if not os.path.isfile(source):
         raise InputError(f"There is no folder, zip or video at {source}.")
     if source.suffix.lower() in SUFFIXES:
         raise InputError(f"{source.name} is one photo, and a scene needs a folder of them. {ADVICE}")
-    if source.suffix.lower() in (".json", ".npy", ".bin", ".txt"):
+    if source.suffix.lower() in (".json", ".npy", ".bin", ".txt", ".csv"):
         raise InputError(f"Give the capture's whole folder, with its photos, rather than {source.name}.")
     try:
         with source.open("rb") as file:
@@ -44,30 +43,34 @@ def _read(source: Path, work: Path) -> Capture:
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.") from error
     if zipped:
-        return _read_folder(Folder(kept(work, "unpacked", [source], partial(unpack, source))), source, work)
-    return pose_videos([source], work)
+        return _of_folder(Folder(work.given(source).files("unpacked", partial(unpack, source))), source, work)
+    return iter([unposed(video_frames([source], work), "video")])
 
 
-def _read_folder(folder: Folder, source: Path, work: Path) -> Capture:
-    found: dict[Reader, set[Name]] = {  # in order of preference
-        transforms.read_transforms: {n.parent for n in folder.files if n.name in (transforms.WHOLE, transforms.TRAIN)},
-        colmap.read_colmap: {colmap.project_of(n) for n in folder.files if colmap.is_model(folder, n)},
-        llff.read_llff: {n.parent for n in folder.files if n.name == llff.FILE},
-    }
-    if bases := set().union(*found.values()):
-        base, *others = sorted(bases, key=lambda base: (len(base.parts), base))
-        if rival := next((other for other in others if not other.is_relative_to(base)), None):
-            raise InputError(f"{source.name} holds several captures, such as {base} and {rival}. Give one of them.")
-        errors = []
-        for reader in (reader for reader, places in found.items() if base in places):
-            try:
-                return reader(folder, base)
-            except InputError as error:  # LLFF's reduced photos, for one, lose the names in its COLMAP model
-                errors.append(error)
+def _of_folder(folder: Folder, source: Path, work: Work) -> Iterator[Capture]:
+    found = {read: {base for name in folder.files if (base := base_of(folder, name))} for base_of, read in FORMATS}
+    if not (bases := set().union(*found.values())):
+        yield _without_poses(folder, source, work)
+        return
+    base, *others = sorted(bases, key=lambda base: (len(base.parts), base))
+    if rival := next((other for other in others if not other.is_relative_to(base)), None):
+        raise InputError(f"{source.name} holds several captures, such as {base} and {rival}. Give one of them.")
+    readers, errors = [read for read, places in found.items() if base in places], []
+    for read in readers:
+        try:
+            yield from read(folder, base, work)
+        except InputError as error:  # LLFF's reduced photos, for one, lose the names in its COLMAP model
+            errors.append(error)
+    if len(errors) == len(readers):
         raise errors[0]
+
+
+def _without_poses(folder: Folder, source: Path, work: Work) -> Capture:
+    """The photos in `images/`, or else all of them, or else the videos."""
+    names = folder.photos_in(next(iter(folder.image_folders(Name())), Name()))
     videos = [folder.root / name for name in folder.files if name.suffix.lower() in VIDEO_SUFFIXES]
-    if videos and len(folder.pictures) < max(len(videos), 5):  # Live Photos come with a clip each
-        return pose_videos(videos, work)
-    if not folder.pictures:
+    if videos and len(names) < max(len(videos), 5):  # Live Photos come with a clip each
+        return unposed(video_frames(videos, work), "video")
+    if not names:
         raise InputError(f"{source.name} holds no photos ({', '.join(SUFFIXES)}) and no video.")
-    return pose_photos(folder, work)
+    return unposed({str(name): folder.root / name for name in names}, "unposed photos")

@@ -2,11 +2,11 @@
 
 import warnings
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from ..camera import Camera
@@ -14,9 +14,14 @@ from ..encoders import Clip
 from ..errors import Notice
 from ..field.radiance import View
 from ..scene.file import Scene
-from ..scene.selection.build import build_selection
+from ..scene.selection.build import regions_of
+from ..scene.selection.clicks import Canvas, Sketch, after_click
+from ..scene.selection.edges import snapped
+from ..scene.selection.naming import Choice, choose
+from ..scene.selection.regions import Regions
+from ..scene.selection.sam import Outliner
+from ..scene.selection.sight import Ballot, tally
 from ..scene.selection.value import Selection
-from ..scene.selection.windows import patch_features
 
 Keep = Callable[[Hashable, Callable[[], Any]], Any]  # the scene's cache: a name, and how to make what is missing
 
@@ -25,23 +30,48 @@ def key_masks(
     scene: Scene, cameras: Sequence[Camera], views: Sequence[View], selection: Selection, clip: Clip, keep: Keep
 ) -> Tensor:
     """[K, 1, H, W] in 0..1, on the CPU, for the key `views` that `cameras` see."""
-    photos = [torch.from_numpy(view.picture).permute(2, 0, 1).to(clip.device) for view in views]
-    volume = scene.selection or keep("volume", lambda: build_selection(clip, photos, views, patch_features))
-    opacity = torch.from_numpy(np.stack([view.opacity for view in views]))[:, None]
-    chosen = keep(selection, lambda: volume.select(clip, selection.text, selection.exclude, selection.threshold))
-    if not chosen.any():
-        warnings.warn(f'Nothing in this scene looks like "{selection.text}".', Notice, stacklevel=2)
-        return torch.zeros_like(opacity)
-    labels = keep("segments", lambda: np.stack([volume.segments_at(view.places, view.picture) for view in views]))
-    return _smoothed(torch.from_numpy(chosen.astype(np.float32).take(labels))[:, None], opacity)
+
+    def draw() -> np.ndarray:
+        ballots, beyond = _poll(scene, selection, clip, keep)
+        return np.stack([snapped(tally(ballots, view, beyond), view) for view in views])
+
+    levels = keep(selection, draw)
+    if not any((own[view.opacity > 0.5] > 127).any() for own, view in zip(levels, views, strict=True)):
+        warnings.warn(_why_empty(selection), Notice, stacklevel=2)
+        levels = np.zeros_like(levels)
+    return torch.from_numpy(levels)[:, None] / 255
 
 
-def _smoothed(mask: Tensor, opacity: Tensor) -> Tensor:
-    """A mask without specks, and with edges a pixel soft. It is continued into an empty background."""
-    taps = (1, 3, 5, 6, 5, 3, 1)
-    both = F.pad(torch.cat([mask * opacity, opacity], 1), [3] * 4, "replicate")
-    for axis in (2, 3):
-        source, both = both, both.narrow(axis, 0, mask.shape[axis]) * taps[0]
-        for i in range(1, len(taps)):
-            both.add_(source.narrow(axis, i, mask.shape[axis]), alpha=taps[i])
-    return (both[:, :1] / both[:, 1:].clamp(min=1e-6)).sub_(0.5).mul_(3).add_(0.5).clamp_(0, 1)
+def _poll(scene: Scene, selection: Selection, clip: Clip, keep: Keep) -> tuple[list[Ballot], bool]:
+    """The views' votes, and whether what none of them sees is selected."""
+    camera = scene.viewpoint(selection.view).camera if selection.view else scene.orbit.cameras(1)[0]
+    shown = None if selection.mask is None else selection.mask_on(camera)  # refused, if need be, before the long work
+    regions: Regions = keep("regions", lambda: regions_of(scene, clip))
+    choice = Choice(np.zeros(len(regions.piece_areas), bool), np.ones(len(regions.sights)))
+    if selection.text:
+        asked = selection.text, selection.exclude, selection.threshold
+        choice = keep(asked, lambda: choose(regions, clip, *asked, scene.field.isolated))
+    if shown is None and not selection.clicks:
+        return regions.ballots(choice.pieces, choice.weights), choice.beyond
+
+    canvas: Canvas = keep(("canvas", camera.key), lambda: Canvas.of(scene.field, camera, regions))
+    solid = canvas.view.opacity > 0.5
+    named = tally(regions.ballots(choice.pieces, choice.weights), canvas.view, choice.beyond) & solid
+    sketch, clicks = Sketch(named if shown is None else named | canvas.mask(shown)), []
+    for count, click in enumerate(selection.clicks, 1):  # each step is kept, so that one more click costs only itself
+        clicks.append(keep((camera.key, click), partial(canvas.click, click)))
+        outliner = keep(("outliner", camera.key), lambda: Outliner.see(canvas.view.picture, clip.device))
+        sketch = keep(selection.key(count), partial(after_click, sketch, clicks, outliner, canvas, regions))
+
+    added, removed = sketch.mask & solid & ~named, named & ~sketch.mask
+    pieces = (choice.pieces | canvas.pieces(regions, added)) & ~canvas.pieces(regions, removed)
+    # The user's view outvotes all others, but leaves the outline of a phrase alone where no click has changed it.
+    votes = len(regions.sights) * np.where(sketch.mask, 1, -1) * (added | removed if named.any() else solid)
+    return [*regions.ballots(pieces, choice.weights), (canvas.sight, votes.astype(np.float32))], choice.beyond
+
+
+def _why_empty(selection: Selection) -> str:
+    if selection.clicks or selection.mask is not None:
+        return "Nothing is selected. Click on a thing in the picture, or cover it with the mask."
+    but = f', apart from "{selection.exclude}"' if selection.exclude else ""
+    return f'Nothing in this scene looks like "{selection.text}"{but}. If it is there, click on it.'

@@ -2,9 +2,9 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import PurePosixPath
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 
@@ -12,14 +12,15 @@ from ..camera import Camera
 from ..errors import InputError
 from ..field import codec
 from ..field.radiance import Field
-from ..field.space import Space
+from ..field.space import FAR, Kind, Space
 from ..io.files import PathLike
 from ..io.tensors import read_tensors, write_tensors
 from .features import FeatureVolume
 from .orbit import Orbit
-from .selection.volume import SelectionVolume
+from .selection.regions import Regions
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 2  # 1 held "selection", which is ignored, and no "regions"
+MOST_PIXELS = 2**16  # of any length in a header
 Part = tuple[dict[str, np.ndarray], dict[str, Any]]  # of a file: arrays, and JSON-able details
 
 
@@ -41,7 +42,7 @@ class Scene:
     basis_id: str  # of the feature basis that `features` is in
     window: int | None = None  # regions are named by the paper's windows of this many pixels, if not by patch tokens
     id: str = ""  # a hash of the stored field; a scene that is not from a file has none
-    selection: SelectionVolume | None = None
+    regions: Regions | None = None  # ready-made; without them, they are made when something is first selected
 
     @property
     def nbytes(self) -> int:
@@ -65,8 +66,7 @@ class Scene:
     def save(self, path: PathLike, grid: Part) -> None:
         """`grid` is the field's grid as `codec.encode` gave it: encoding loses detail, so it is done only once."""
         parts = {"grid": grid, "features": self.features.encode()}
-        arrays = {f"{part}.{name}": array for part, (own, _) in parts.items() for name, array in own.items()}
-        details = {part: own for part, (_, own) in parts.items()} | {
+        details = {
             "space": asdict(self.field.space),
             "pixels": self.field.pixels,
             "orbit": {"lens": asdict(self.orbit.lens), "target": self.orbit.target, "up": self.orbit.up},
@@ -74,37 +74,65 @@ class Scene:
             "basis": self.basis_id,
             "window": self.window,
         }
-        write_tensors(path, "scene", FORMAT_VERSION, arrays, details)
+        _write(path, parts | ({"regions": self.regions.encode()} if self.regions else {}), details)
 
     @classmethod
     def load(cls, path: PathLike) -> "Scene":
-        with read_tensors(path, "scene", FORMAT_VERSION) as (arrays, details):
-
-            def part(name: str) -> Part:
-                own = {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}
-                return own, details[name]
-
-            space = Space(**_with_arrays(details["space"], "to_unit"))
-            field = Field(space, codec.decode(*part("grid")), np.array(details["pixels"], np.float32).reshape(3))
+        with read_tensors(path, "scene", FORMAT_VERSION) as stored:
+            details, grid = stored[1], _part(stored, "grid")
+            space, pixels = _space(details["space"]), _numbers(details["pixels"], 3).astype(np.float32)
             viewpoints = {
-                name: Viewpoint(_camera(stored["camera"]), tuple(stored["exposure"]), stored["held_out"])
-                for name, stored in details["viewpoints"].items()
+                name: Viewpoint(_camera(own["camera"]), tuple(_numbers(own["exposure"], 3).tolist()), own["held_out"])
+                for name, own in details["viewpoints"].items()
             }
-            aim = _with_arrays(details["orbit"], "target", "up")
-            stands = np.array([viewpoint.camera.position for viewpoint in viewpoints.values()])
-            orbit = Orbit(_camera(aim["lens"]), aim["target"], aim["up"], stands, space.kind == "forward")
-            features, name = FeatureVolume.decode(*part("features")), _hash(part("grid")[0])
-            selection = SelectionVolume.decode(*part("selection")) if "selection" in details else None
-            return cls(field, orbit, viewpoints, features, details["basis"], details.get("window"), name, selection)
+            features, window = FeatureVolume.decode(*_part(stored, "features")), details.get("window")
+            sizes = _numbers([*pixels, features.voxel, features.step, window or 1], 6)
+            if not viewpoints or sizes.min() <= 0 or sizes.max() > MOST_PIXELS:
+                raise ValueError("it has no photos, or absurd sizes")
+            aim, stands = details["orbit"], np.array([own.camera.position for own in viewpoints.values()])
+            target, up = _numbers(aim["target"], 3), _numbers(aim["up"], 3)
+            orbit = Orbit(_camera(aim["lens"]), target, up, stands, space.kind == "forward")
+            regions = Regions.decode(*_part(stored, "regions")) if "regions" in details else None
+            field = Field(space, codec.decode(*grid), pixels)
+            return cls(field, orbit, viewpoints, features, details["basis"], window, _hash(grid[0]), regions)
+
+
+def add_regions(source: PathLike, output: PathLike, regions: Regions) -> None:
+    """Write the scene file `source` to `output` with `regions` inside. Its field stays as it is, and so does its id."""
+    with read_tensors(source, "scene", FORMAT_VERSION) as stored:
+        parts = {name: _part(stored, name) for name in ("grid", "features")} | {"regions": regions.encode()}
+    _write(output, parts, {name: value for name, value in stored[1].items() if name != "selection"})
+
+
+def _write(path: PathLike, parts: Mapping[str, Part], details: Mapping[str, Any]) -> None:
+    arrays = {f"{part}.{name}": array for part, (own, _) in parts.items() for name, array in own.items()}
+    write_tensors(path, "scene", FORMAT_VERSION, arrays, {**details, **{part: own for part, (_, own) in parts.items()}})
+
+
+def _part(stored: Part, name: str) -> Part:
+    arrays, details = stored
+    return {key.partition(".")[2]: array for key, array in arrays.items() if key.startswith(f"{name}.")}, details[name]
 
 
 def _hash(arrays: Mapping[str, np.ndarray]) -> str:
     return hashlib.sha256(b"".join(arrays[name].tobytes() for name in sorted(arrays))).hexdigest()[:16]
 
 
-def _with_arrays(stored: Mapping[str, Any], *names: str) -> dict[str, Any]:
-    return {**stored, **{name: np.array(stored[name], float) for name in names}}
+def _numbers(stored: Any, *shape: int) -> np.ndarray:
+    """Raises ValueError unless they are finite, and of this shape."""
+    return np.asarray_chkfinite(stored, float).reshape(shape)
+
+
+def _space(stored: Mapping[str, Any]) -> Space:
+    near, core = _numbers([stored["near"], stored.get("core", Space.core)], 2).tolist()  # format 1 had one core
+    space = Space(stored["kind"], _numbers(stored["to_unit"], 4, 4), near, core)
+    if space.kind not in get_args(Kind) or np.linalg.det(space.to_unit) == 0 or not 0 < core < FAR:
+        raise ValueError("its space is impossible")
+    return space
 
 
 def _camera(stored: Mapping[str, Any]) -> Camera:
-    return replace(Camera(**_with_arrays(stored, "pose")), distortion=tuple(stored["distortion"]))
+    camera = Camera.from_stored(stored)
+    if not camera.is_sound or max(camera.size) > MOST_PIXELS:
+        raise ValueError("one of its cameras is impossible")
+    return camera

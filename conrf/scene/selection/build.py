@@ -1,77 +1,84 @@
-"""Making the selection volume from a few photos and the surfaces that they see."""
+"""Making a scene's regions from its own renders, and keeping them in the user's cache folder."""
 
+import hashlib
+import os
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from torch import Tensor
 
+from ...camera import Camera
 from ...encoders import Clip
-from ...field.radiance import View
+from ...errors import InputError
+from ...io.files import PathLike
+from ...io.tensors import read_tensors, write_tensors
 from ...options import STANDARD_SIDE
 from ...progress import track
-from . import segments
-from .dino import PATCH, Dino
-from .vocabulary import WORDS
-from .volume import SelectionVolume, caption
-from .windows import Extractor
+from ..file import Scene, add_regions
+from ..orbit import spread_out
+from . import naming, windows
+from .join import join
+from .proposals import propose
+from .regions import Regions
+from .sight import Sight
 
-DINO_SIDE = 1.25 * STANDARD_SIDE
-DIMENSIONS = 80
-SHARING = 0.07  # the temperature at which segments that DINO finds alike share their CLIP features
-SMOOTHING = 3.0
+VIEWS = {"forward": 5, "object": 10, "unbounded": 10}
+CACHE_VERSION = 1  # raise it when regions come to be made differently
 
 
-@torch.no_grad()
-def build_selection(clip: Clip, photos: Sequence[Tensor], views: Sequence[View], extract: Extractor) -> SelectionVolume:
-    """`photos` [3, H, W] and `views` come from the same cameras. Eq. 13's fit becomes an average for each segment."""
-    described = [segments.describe(view.places[::2, ::2], view.picture[::2, ::2]) for view in views]
-    solid = [view.opacity[::2, ::2] >= min(0.5, view.opacity[::2, ::2].max()) for view in views]
-    centres = segments.cluster(np.concatenate([samples[kept] for samples, kept in zip(described, solid, strict=True)]))
-    count, dino = len(centres), Dino(clip.device)
-    meaning, grouping = torch.zeros(count + 1, 512), torch.zeros(count + 1, 384)  # the last is the empty background
-    areas, touching = torch.zeros(count + 1), torch.zeros(count + 1, count + 1)
-    for photo, samples, kept in track(list(zip(photos, described, solid, strict=True)), "Learning what things are"):
-        labels = torch.from_numpy(np.where(kept, segments.nearest(centres, samples), count)).long()
-        for a, b in ((labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1])):
-            touching.index_put_((a, b), torch.ones(()), accumulate=True)
-        size = [max(round(side * DINO_SIDE / max(photo.shape) / PATCH), 1) * PATCH for side in photo.shape[1:]]
-        patches = dino.embed_patches(F.interpolate(photo[None], size, mode="bicubic"))[0].permute(2, 0, 1)
-        sparse = labels[::2, ::2]
-        for sums, features in ((meaning, extract(clip, photo)), (grouping, patches)):
-            spread = F.interpolate(
-                features[None].contiguous(memory_format=torch.channels_last), sparse.shape, mode="bilinear"
-            )
-            sums.index_add_(0, sparse.flatten(), spread[0].permute(1, 2, 0).flatten(0, 1).cpu())
-        areas += sparse.flatten().bincount(minlength=count + 1)
-    words = clip.embed_texts([caption(word) for word in WORDS]).cpu()
-    touching = (touching + touching.T)[:-1, :-1].fill_diagonal_(0)
-    return _volume(
-        torch.from_numpy(centres),
-        F.normalize(meaning[:-1]),
-        F.normalize(grouping[:-1]),
-        areas[:-1] + 1,
-        touching,
-        words,
+def regions_of(scene: Scene, clip: Clip) -> Regions:
+    """From the scene's file, or else the cache, or else new. A damaged or read-only cache only costs time."""
+    if scene.regions is not None:
+        return scene.regions
+    name = hashlib.sha256(repr((CACHE_VERSION, scene.id, scene.window, clip.repo)).encode()).hexdigest()[:16]
+    path = cache_folder() / f"{name}.safetensors"
+    with suppress(InputError), read_tensors(path, "regions", CACHE_VERSION) as stored:
+        return Regions.decode(*stored)
+    stored = build_regions(scene, clip).encode()
+    if scene.id:
+        with suppress(InputError, OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.unlink(missing_ok=True)
+            write_tensors(path, "regions", CACHE_VERSION, *stored)
+    return Regions.decode(*stored)  # rounded as they will be next time
+
+
+def store_regions(source: PathLike, output: PathLike, clip: Clip) -> None:
+    """Copy a scene file with its regions inside, so that whoever gets it can select by a phrase at once."""
+    add_regions(source, output, regions_of(replace(Scene.load(source), regions=None), clip))
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "conrf", "regions")
+
+
+def build_regions(scene: Scene, clip: Clip) -> Regions:
+    views, sights, proposals = [], [], []
+    for camera in track(_cameras(scene), "Outlining things, once for this scene"):
+        views.append(scene.field.view(camera))
+        sights.append(Sight.of(scene.field, camera, views[-1]))
+        proposals.append(propose(views[-1], clip.device))
+    labels, members, outlined, support = join(views, sights, proposals)
+    sums = torch.zeros(2, len(members), 512)
+    for number in track(range(len(views)), "Learning what things are"):
+        seen = clip, views[number].picture, labels[number], members
+        sums += (
+            windows.look_as_in_paper(*seen, scene.window) if scene.window else windows.look(*seen, outlined[:, number])
+        )
+    features = F.normalize(sums, dim=2).numpy()
+    return Regions(
+        sights, labels.astype(np.uint16), members, outlined, support, features, naming.rivals(clip, features)
     )
 
 
-def _volume(
-    centres: Tensor, meaning: Tensor, grouping: Tensor, areas: Tensor, touching: Tensor, words: Tensor
-) -> SelectionVolume:
-    """CLIP's features bleed past outlines, so they are evened out among segments that look alike or adjoin smoothly."""
-    grouping = F.normalize(grouping - 0.5 * areas @ grouping / areas.sum())
-    kinship, areas = grouping @ grouping.T, areas / areas.mean()
-    apart, unlike = (torch.cdist(part, part) for part in centres.split(3, 1))
-    apart /= apart[touching > 0].median() + 1e-3 if touching.any() else 1
-    touching = touching / (touching.sum(1).mean() + 1e-9)
-    likeness = touching * torch.exp(-((unlike / 7) ** 2 + (apart / 2) ** 2) / 2 - 2 * (1 - kinship))
-    contact = touching * torch.exp(-((apart / 3) ** 2) / 2)
-    shared = torch.softmax(kinship / SHARING - (unlike / 25) ** 2 / 2, 1) @ meaning
-    system = torch.diag(areas + SMOOTHING * likeness.sum(1)) - SMOOTHING * likeness
-    features = F.normalize(torch.linalg.solve(system, areas[:, None] * shared))
-    basis = torch.linalg.eigh(features.T @ features).eigenvectors[:, -DIMENSIONS:].T
-    a, b = edges = (contact.triu() > 1e-3).nonzero().T
-    parts = centres, areas, features @ basis.T, basis, words, edges, contact[a, b], likeness[a, b]
-    return SelectionVolume(*(part.numpy() for part in parts))
+def _cameras(scene: Scene) -> Sequence[Camera]:
+    """Where photos were taken, since renders are best there: the middle one, and others well spread."""
+    cameras = [viewpoint.camera for viewpoint in scene.viewpoints.values()]
+    middle = np.mean([camera.position for camera in cameras], 0)
+    cameras.sort(key=lambda camera: float(np.linalg.norm(camera.position - middle)))
+    chosen, size = spread_out(cameras, VIEWS[scene.field.space.kind]), scene.orbit.lens.shape_at(STANDARD_SIDE)
+    return [replace(cameras[index], distortion=(0.0,) * 5).covering(*size) for index in chosen]

@@ -18,3 +18,11 @@ wall, floor, ceiling, ground, road, pavement, sky, cloud, water, sand, snow, soi
 metal, concrete, brick, tile, fabric, plastic, tablecloth, shadow, light, background, white background, dark background
 """
 WORDS = [word.strip() for word in f"{THINGS},{SURROUNDINGS}".split(",")]
+
+# Nouns that take every match without being plurals, and surfaces too featureless for CLIP to be sure of.
+GROUPS = ("fruit", "food", "furniture", "cutlery", "equipment", "foliage", "greenery", "vegetation", "grass", "people")
+PLAIN = ("wall", "walls", "floor", "ceiling", "ground")
+# Phrases that name a thing by its part in the picture, not by its looks.
+SUBJECT = ("subject", "main subject", "object", "main object", "foreground")
+BACKGROUND = ("background", "backdrop", "surroundings", "everything else")
+EVERYTHING = ("everything", "scene", "whole scene")

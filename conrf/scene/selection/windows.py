@@ -1,56 +1,92 @@
-"""Multi-spatial CLIP features (Eq. 14-16): a picture's features, averaged over windows of several sizes."""
+"""Multi-spatial CLIP features (Eq. 14-16): what CLIP sees of each region, through windows of several sizes."""
 
-from collections.abc import Callable
 from itertools import product
 
+import numpy as np
 import torch
 import torch.nn.functional as F
+from scipy import sparse
 from torch import Tensor
 
+from ...device import fast_dtype, fast_math
 from ...encoders import Clip
 
-CELL = 8  # pixels a side of the averaged map's cells
-WINDOWS = ((1.0, 320), (0.62, 272))  # a window's side as a share of the picture's, and the pixels that CLIP sees of it
+WINDOWS = ((1.0, 320), (0.5, 224))  # a window's side as a share of the picture's, and the pixels that CLIP sees of it
+PATCH = 16
+LEAST_SHARE = 0.3  # of a region, for a window to tell of the whole
 
-Extractor = Callable[[Clip, Tensor], Tensor]  # a picture [3, H, W] -> features [512, H / CELL, W / CELL]
 
+@torch.no_grad()
+def look(clip: Clip, picture: np.ndarray, labels: np.ndarray, members: np.ndarray, outlined: np.ndarray) -> Tensor:
+    """[2, R, 512]: one view's sums for the regions `members` [R, P], whose pieces are `labels` [H, W].
 
-def patch_features(clip: Clip, picture: Tensor) -> Tensor:
-    """Every patch token of each window counts where it lies."""
-    rows, columns = (side // CELL for side in picture.shape[1:])
-    scales = []
+    The first tells what a region is made of: its patch tokens, in the smallest windows. The second tells what it is
+    as a whole, in the views where it is `outlined` [R]: a class token that may attend only to the region.
+    """
+    sums, areas = torch.zeros(2, len(members), 512), members @ np.bincount(labels.ravel(), minlength=members.shape[1])
     for share, seen in WINDOWS:
-        height, width = round(rows * share), round(columns * share)
-        size = [max(round(side * seen / (height * width) ** 0.5 / 16), 1) * 16 for side in (height, width)]
-        corners = list(product({0, rows - height}, {0, columns - width}))
-        crops = F.interpolate(_crops(picture, corners, height, width), size, mode="bicubic", antialias=True)
-        maps = F.interpolate(clip.embed_patches(crops).permute(0, 3, 1, 2), (height, width), mode="bilinear")
-        scales.append(_average(maps, corners, rows, columns))
-    return torch.stack(scales).mean(0)
+        height, width = (round(side * share) for side in labels.shape)
+        grid = [max(round(side * seen / (height * width) ** 0.5 / PATCH), 1) for side in (height, width)]
+        for window in _windows(labels.shape, height, width):
+            cover = _cover(members, labels[window], grid)
+            shares = cover.sum(1).numpy() / np.maximum(areas, 1)
+            whole = np.flatnonzero(outlined & (shares > LEAST_SHARE))
+            crop = _resized(picture[window], [PATCH * side for side in grid]).to(clip.device)
+            patches, wholes = embed_parts(clip, crop, cover[whole].to(clip.device))
+            sums[0] += cover @ patches.cpu() * (share == WINDOWS[-1][0])
+            sums[1, whole] += wholes.cpu() * torch.tensor(shares**4 * areas**0.5, dtype=torch.float32)[whole, None]
+    return sums
 
 
-def window_features(side: int) -> Extractor:
-    """The paper's extractor: one embedding for each window of `side` pixels, windows half overlapping above 32."""
-
-    def extract(clip: Clip, picture: Tensor) -> Tensor:
-        rows, columns = (length // CELL for length in picture.shape[1:])
-        cells = max(min(side // CELL, rows, columns), 1)
-        starts = [{*range(0, n - cells, max(cells // 2, min(cells, 4))), n - cells} for n in (rows, columns)]
-        corners = list(product(*starts))
-        embeddings = torch.cat([clip.embed_images(part) for part in _crops(picture, corners, cells, cells).split(16)])
-        return _average(embeddings[..., None, None].expand(-1, -1, cells, cells), corners, rows, columns)
-
-    return extract
+@torch.no_grad()
+def look_as_in_paper(clip: Clip, picture: np.ndarray, labels: np.ndarray, members: np.ndarray, side: int) -> Tensor:
+    """As `look`, but both sums are of one embedding for each window of `side` pixels."""
+    sums, side = torch.zeros(len(members), 512), min(side, *labels.shape)
+    for window in _windows(labels.shape, side, side):
+        embedding = clip.embed_images(_resized(picture[window], [224, 224]).to(clip.device))
+        sums += _cover(members, labels[window], [1, 1]) @ embedding.cpu()
+    return sums.expand(2, -1, -1)
 
 
-def _crops(picture: Tensor, corners: list, height: int, width: int) -> Tensor:
-    return torch.stack([picture[:, y * CELL : (y + height) * CELL, x * CELL : (x + width) * CELL] for y, x in corners])
+def _windows(shape: tuple[int, ...], height: int, width: int) -> list[tuple[slice, slice]]:
+    """They cover the picture, and overlap by about half."""
+    tops, lefts = (
+        np.linspace(0, whole - side, round(2 * whole / side) - 1).astype(int)
+        for whole, side in zip(shape, (height, width), strict=True)
+    )
+    return [(slice(top, top + height), slice(left, left + width)) for top, left in product(tops, lefts)]
 
 
-def _average(maps: Tensor, corners: list, rows: int, columns: int) -> Tensor:
-    """Eq. 14-16. The windows cover every cell, so no count is 0."""
-    sums, counts = maps.new_zeros(maps.shape[1], rows, columns), maps.new_zeros(rows, columns)
-    for features, (y, x) in zip(maps, corners, strict=True):
-        sums[:, y : y + features.shape[1], x : x + features.shape[2]] += features
-        counts[y : y + features.shape[1], x : x + features.shape[2]] += 1
-    return sums / counts
+def _cover(members: np.ndarray, labels: np.ndarray, grid: list[int]) -> Tensor:
+    """[R, cells]: the pixels that each region has in each cell of a `grid` over `labels`."""
+    rows, columns = (np.arange(side) * cells // side for side, cells in zip(labels.shape, grid, strict=True))
+    places = (rows[:, None] * grid[1] + columns).ravel(), labels.ravel()
+    counts = sparse.csr_array((np.ones(labels.size, np.float32), places), (grid[0] * grid[1], members.shape[1]))
+    return torch.from_numpy(counts @ members.T.astype(np.float32)).T
+
+
+def _resized(picture: np.ndarray, size: list[int]) -> Tensor:
+    return F.interpolate(torch.from_numpy(picture).permute(2, 0, 1)[None], size, mode="bicubic", antialias=True)
+
+
+def embed_parts(clip: Clip, image: Tensor, cover: Tensor) -> tuple[Tensor, Tensor]:
+    """Unit embeddings of the patches [patches, 512] of one picture [1, 3, H, W], and of parts of it [N, 512].
+
+    A part has a class token of its own, which attends to each patch by the part's `cover` [N, patches] of it.
+    For the patches, in the last block queries attend to queries, with no residual and no MLP, which keeps them local.
+    """
+    x = clip._tokens(image)
+    own = x.shape[1]
+    x = torch.cat([x, x[:, :1].expand(-1, len(cover), -1)], 1)
+    allowed = torch.eye(x.shape[1], device=x.device)
+    allowed[:own, :own], allowed[own:, 1:own] = 1, cover / cover.amax(1, keepdim=True)
+    bias = allowed.log().to(fast_dtype(clip.device))
+    *blocks, last = clip._image_tower.transformer.resblocks
+    with fast_math(clip.device):
+        for block in blocks:
+            x = block(x, attn_mask=bias)
+        packed = F.linear(last.ln_1(x[:, :own]), last.attn.in_proj_weight, last.attn.in_proj_bias)
+        queries, _, values = packed.unflatten(-1, (3, 12, -1)).permute(2, 0, 3, 1, 4)
+        local = last.attn.out_proj(F.scaled_dot_product_attention(queries, queries, values).transpose(1, 2).flatten(2))
+        x = last(x, attn_mask=bias)
+    return clip._project(local[0, 1:].float()), clip._project(x[0, own:].float())

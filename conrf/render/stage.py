@@ -97,7 +97,7 @@ class Stage:
             )
             return Content.of(*(part.to(self.painter.device) for part in parts))
 
-        return self.kept(("content", region, stroke_size), prepare)
+        return self.kept(("content", region, stroke_size, self.painter.device), prepare)
 
     def plain_keys(self) -> Tensor:
         """uint8 [K, 3, H, W]."""

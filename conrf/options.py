@@ -16,6 +16,8 @@ MAX_FRAMES = 10_000
 MIN_SIDE, MAX_SIDE = 16, 4096
 TRANSPARENT = "transparent"
 EXPORT_SUFFIXES = (".ply", ".spz", ".html")
+SPLAT_SUFFIXES = (".ply", ".spz", ".sog", ".splat", ".ksplat")  # the last two only get advice
+AXES = ("x", "-x", "y", "-y", "z", "-z")
 
 Move = Literal["orbit", "swing", "push-in"]
 Quality = Literal["draft", "standard", "best"]
@@ -162,3 +164,4 @@ class FitOptions(Options):
     megabytes: float | None = option(None, "the largest size of the file, if not the quality's own", float, (4, 1000))
     hold_out: bool = option(False, "never train on the photos that are scored, as for published figures", bool)
     window: int | None = option(None, "select by the paper's windows of this many pixels", int, (16, STANDARD_SIDE))
+    up: str | None = option(None, "for Gaussian splats: the axis that points up, if it is guessed wrong", choices=AXES)

@@ -94,8 +94,9 @@ def make_parser() -> Parser:
     _look(export)
     _add_options(export.add_argument_group("splats"), ExportOptions)
 
-    fit = command("fit", "make a scene from photos or a video")
-    fit.add_argument("capture", help="a folder, a zip or a video")
+    fit = command("fit", "make a scene from photos, a video or Gaussian splats")
+    fit.add_argument("capture", help="a folder, a zip, a video, or splats as .ply, .spz or .sog")
+    fit._negative_number_matcher = re.compile(r"-[xyz]$|-\d")  # so that `--up -z` is not taken for two flags
     fit.add_argument("-o", "--output", metavar="FILE", help="a .safetensors (default: named after the capture)")
     _add_options(fit, FitOptions)
 

@@ -20,7 +20,7 @@ from ..style.pixels import to_tensor
 from .capture.folder import PREVIEW
 from .capture.photo import IGNORED, on_white
 from .capture.poses import trusted
-from .capture.source import readings
+from .capture.source import readings, rendered_splats
 from .dataset import Dataset
 from .reconstruction import Reconstruction, reconstruct
 from .report import Report, scores
@@ -40,7 +40,8 @@ def fit(painter: Painter, source: Path, output: Path, options: FitOptions) -> Re
 
     with resumable(output.with_name(f".{output.name}.resume")) as work:
         with work.tentatively():
-            capture = trusted(readings(source, work), work)
+            splats = rendered_splats(source, work, options.up, effort.side, painter.clip)
+            capture = splats or trusted(readings(source, work), work)
             data = Dataset.read(capture, effort.side)
 
         def write(fitted: Reconstruction, data: Dataset, path: Path) -> None:

@@ -11,6 +11,7 @@ import huggingface_hub as hub
 from huggingface_hub import constants, errors
 
 from ..errors import InputError
+from ..options import SPLAT_SUFFIXES
 from .files import PathLike
 
 WEIGHTS = ("config.json", "style.safetensors")
@@ -65,6 +66,10 @@ class Repository:
             path = self.weights / "scenes" / f"{scene}.safetensors"
             return _fetch(self.hub_id, f"scenes/{path.name}", self.weights.name) if self.hub_id else path
         if os.path.isfile(scene):
+            if Path(scene).suffix.lower() in SPLAT_SUFFIXES:
+                raise InputError(
+                    f"{scene} is not a scene file. If it holds Gaussian splats, fit it first: `conrf fit`."
+                )
             return Path(scene)
         if os.path.isdir(scene):
             raise InputError(f"{scene} is a folder, not a scene file. `conrf fit` makes a scene from a capture.")

@@ -4,6 +4,7 @@ import gzip
 import json
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 import gsply
@@ -36,6 +37,16 @@ def read_splats(path: Path) -> Splats:
     except Exception as error:  # a damaged file can fail anywhere in a parser
         cause = getattr(error, "strerror", None) or f"it is damaged, or of another kind ({error})"
         raise InputError(f"Cannot read {path} as Gaussian splats: {cause}.") from error
+
+
+def holds_splats(path: Path) -> bool:
+    """By its name, and where other files share that, by how it starts."""
+    marks = (
+        "f_dc_0|packed_position" if path.suffix.lower() == ".ply" else '"means"' if path.name == "meta.json" else None
+    )
+    with suppress(OSError):
+        return bool(re.search(marks, _start(path))) if marks else path.suffix.lower() in (".spz", ".sog")
+    return False
 
 
 def usual_up(path: Path) -> str:
@@ -147,9 +158,13 @@ def _of(data: gsply.GSData) -> Splats:
     return Splats(np.array(data.means, float), *(np.ascontiguousarray(array, np.float32) for array in others))
 
 
-def _header(path: Path) -> str:
+def _start(path: Path) -> str:
     with path.open("rb") as file:
-        found = re.match(r"(?s).*?end_header\r?\n", file.read(HEADER_BYTES).decode("latin-1"))
+        return file.read(HEADER_BYTES).decode("latin-1")
+
+
+def _header(path: Path) -> str:
+    found = re.match(r"(?s).*?end_header\r?\n", _start(path))
     return found[0] if found else ""
 
 

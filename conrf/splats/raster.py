@@ -35,13 +35,13 @@ BEYOND = 1.4  # times the picture's half sides: splats centred farther out are d
 
 
 class Raster:
-    """Splats as one camera sees them. Nothing nearer than `near` is drawn."""
+    """Splats as one camera sees them."""
 
-    def __init__(self, splats: Splats, camera: Camera, near: float = 0, blur: float = BLUR) -> None:
+    def __init__(self, splats: Splats, camera: Camera, blur: float = BLUR) -> None:
         self.camera, count = camera, len(splats)
         self.ellipses, self.depths = np.empty((count, 8), f), np.empty(count, f)
         rows = np.zeros((count, 2), np.int16)
-        numbers = tuple(map(f, (camera.fx, camera.fy, camera.cx, camera.cy, *camera.size, near, blur)))
+        numbers = tuple(map(f, (camera.fx, camera.fy, camera.cx, camera.cy, *camera.size, blur)))
         lens = np.array(camera.pose[:, :3], f, order="C"), np.array(camera.position, float), numbers
         arrays = splats.means, splats.axes, splats.logits, self.ellipses, self.depths, rows
         in_parallel(lambda _, span: _project(lens, *(array[span] for array in arrays)), count)
@@ -59,6 +59,11 @@ class Raster:
         blocks = self._blocks(4)
         self._each_band(lambda band: _draw(self.bands[band], self.ellipses, colours, band * BAND, blocks[band]))
         return self._pixels(blocks)[: self.camera.height, : self.camera.width]
+
+    def surface(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each pixel's depth, as a mean of disparities, and its alpha. Both are [H, W]."""
+        drawn = self.draw(np.repeat(1 / self.depths.clip(min=1e-20)[:, None], 3, 1))
+        return (drawn[..., 3] + 1e-9) / (drawn[..., 0] + 1e-20), drawn[..., 3]
 
     def gather(self, colours: np.ndarray, drawn: np.ndarray, errors: np.ndarray) -> np.ndarray:
         """[N, 5]: the derivatives of sum(`errors` * `drawn`) by each splat's colour and by the log of its opacity,
@@ -97,12 +102,12 @@ def _in_camera(turn: Any, x: Any, y: Any, z: Any) -> Any:
 @kernel
 def _project(lens: Any, means: Any, axes: Any, logits: Any, ellipses: Any, depths: Any, rows: Any) -> None:
     """An ellipse is its centre, its half width and height, three factors of its exponent, and its opacity."""
-    turn, eye, (fx, fy, cx, cy, width, height, near, blur) = lens
+    turn, eye, (fx, fy, cx, cy, width, height, blur) = lens
     for n in range(len(means)):
         x, y, depth = _in_camera(turn, f(means[n, 0] - eye[0]), f(means[n, 1] - eye[1]), f(means[n, 2] - eye[2]))
         depths[n], zoom = depth, f(1) / max(depth, f(1e-30))
         column, row = x * zoom * fx + cx, y * zoom * fy + cy
-        if depth <= near or max(abs(column / width - f(0.5)), abs(row / height - f(0.5))) > f(BEYOND / 2):
+        if depth <= 0 or max(abs(column / width - f(0.5)), abs(row / height - f(0.5))) > f(BEYOND / 2):
             continue
         a, b, c = blur, f(0), blur
         for i in range(3):

@@ -14,7 +14,7 @@ from ..progress import track
 from ..render.stage import Stage
 from ..scene.file import Scene
 from ..scene.orbit import unit
-from .raster import Raster
+from .raster import BLUR, Raster
 from .value import Splats, spiral
 
 SPREAD, THICKNESS = 0.62, 0.2  # a splat's deviations, in steps to its neighbours and in pixels
@@ -68,11 +68,9 @@ def backdrop(splats: Splats, centre: np.ndarray) -> Splats:
 
 def _holes(scene: Scene, splats: Splats, camera: Camera, depths: np.ndarray, opacity: np.ndarray) -> np.ndarray:
     """bool [H, W]: where the background, or something beyond the surface at `depths`, shows through the splats."""
-    raster = Raster(splats, camera, blur=0.075)
-    drawn = raster.draw(np.repeat(1 / raster.depths.clip(min=1e-20)[:, None], 3, 1))
-    nearness, alpha = drawn[..., 0], drawn[..., 3]
+    drawn, alpha = Raster(splats, camera, BLUR / 4).surface()  # as sharp as at twice the size
     leaking = alpha < np.where(minimum_filter(opacity, 3) > 0.9, opacity - LEAK, 0.3)
-    return (opacity > 0.5) & (leaking | (alpha / depths - nearness > GAP / scene.orbit.distance))
+    return (opacity > 0.5) & (leaking | (1 / depths - 1 / drawn > GAP / scene.orbit.distance))
 
 
 def _depths(scene: Scene, camera: Camera, points: np.ndarray) -> np.ndarray:

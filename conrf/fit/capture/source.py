@@ -1,10 +1,15 @@
 """Recognizing what the user gave."""
 
 import os
+import zipfile
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+from ...encoders import Clip
 from ...errors import InputError
 from ...io.pictures import SUFFIXES
 from ...io.resume import Work
@@ -45,6 +50,23 @@ def readings(source: Path, work: Work) -> Iterator[Capture]:
     if zipped:
         return _of_folder(Folder(work.given(source).files("unpacked", partial(unpack, source))), source, work)
     return iter([unposed(video_frames([source], work), "video")])
+
+
+def rendered_splats(source: Path, work: Work, up: str | None, side: int, clip: Clip) -> Capture | None:
+    """Photos of the Gaussian splats that `source` is or holds, if any. Their poses are exact, and need no check."""
+    from ...splats.photos import find_splats, inputs_of, photograph
+
+    if source.suffix.lower() == ".zip" and zipfile.is_zipfile(source):
+        source = work.given(source).files("unpacked", partial(unpack, source))
+    held = Folder(source) if os.path.isdir(source) else None
+    if path := find_splats([held.root / name for name in held.files] if held else [source], alone=not held):
+        root = work.given(*inputs_of(path), up, side).files("splats", partial(photograph, path, up, side, clip))
+        capture = next(transforms.read(Folder(root), Name(), work))
+        photos = [photo.seeing(np.load(photo.path.with_suffix(".npy"))) for photo in capture.photos]
+        return replace(capture, photos=photos, format="Gaussian splats")
+    if up:
+        raise InputError("Up is only for Gaussian splats. Photos show for themselves which way is up.")
+    return None
 
 
 def _of_folder(folder: Folder, source: Path, work: Work) -> Iterator[Capture]:

@@ -5,7 +5,7 @@ from PIL import Image
 from scipy.spatial import KDTree
 
 from ..camera import Camera
-from ..field.space import ORIGIN
+from ..field.space import DIRECTION, ORIGIN
 from .capture.photo import IGNORED
 from .dataset import Dataset
 from .layout import Layout
@@ -51,7 +51,10 @@ class Pixels:
         targets[:, 3] = rgba[3]
         tiles = (which * TILES + y * TILES // self._heights[which]) * TILES + x * TILES // widths
         targets[:, 4:] = self._spans.take(tiles, 0)
-        across, down = ((rays[:, ORIGIN + axis].clip(-1, 1) * 63 + 64).astype(np.intp) for axis in range(2))
+        s = np.where(targets[:, 4] > -1, targets[:, 4], 0)  # about where the ray ends
+        across, down = (
+            ((rays[:, ORIGIN + i] + s * rays[:, DIRECTION + i]).clip(-1, 1) * 63 + 64).astype(np.intp) for i in range(2)
+        )
         order = np.argsort(SPREAD_BITS[down] * 2 + SPREAD_BITS[across], kind="stable")
         return rays.take(order, 0), targets.take(order, 0), which[order]
 

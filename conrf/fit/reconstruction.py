@@ -17,9 +17,9 @@ from .rays import Pixels
 from .rounds import LESSONS, Round, first_grid, joining, plan, run_round, sensitivity
 
 RAYS = {"forward": 1.0, "object": 2.5, "unbounded": 0.9}  # against a forward-facing scene
-DETAIL = {"forward": (1, 1, 0.4), "object": (1, 1, 1), "unbounded": (1.1, 1.1, 0.9)}  # along x, y and z
+DETAIL = {"forward": (1, 1, 0.4), "object": (1, 1, 1), "unbounded": (1.1, 1.1, 1.1)}  # along x, y and z
 MAX_DETAIL = 1.35  # texels for each pixel of the photos
-MAX_TEXELS = {"forward": 9e5, "object": 9e5, "unbounded": 18e5}  # in the three planes together, at a detail of 1
+MAX_TEXELS = {"forward": 9e5, "object": 9e5, "unbounded": 19e5}  # in the three planes together, at a detail of 1
 MAX_RAYS_PER_PIXEL = 25  # more gain nothing on a small capture
 ENOUGH_PHOTOS = 100  # for an unbounded scene; with fewer, a longer and finer fit only learns each photo by heart
 FEW_PHOTOS = 40  # with fewer there, each shows so much of its own that joining means fitting anew

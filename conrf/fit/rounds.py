@@ -15,7 +15,15 @@ LESSONS = {  # at the start of a fit
     "forward": Lesson(decay=0.003, distortion=0.007, density_smoothing=2e-4, colour_smoothing=5e-6),
     "object": Lesson(decay=0.001, distortion=0.003, density_smoothing=2e-6, colour_smoothing=2e-7),
     "unbounded": Lesson(
-        decay=0.003, distortion=0.01, density_smoothing=2e-4, colour_smoothing=1e-5, expectation=0.05, view_decay=0.002
+        density_rate=0.22,
+        colour_rate=0.08,
+        decay=0.003,
+        distortion=0.015,
+        expectation=0.05,
+        density_smoothing=2e-4,
+        colour_smoothing=1e-5,
+        view_decay=0.002,
+        sure_weight=0.12,
     ),
 }
 SLOWED = ("density_rate", "colour_rate", "line_rate", "shader_rate", "decay", "view_decay", "expectation")

@@ -23,14 +23,13 @@ from gradio_client import Client, handle_file
 
 from conrf import ConRF
 from conrf.io.hub import shipped
-from conrf.video import write_frames
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from servers import app_process
 
 Case = tuple[str, Callable[[], object]]
-SMALL, LARGE = "flower 60 x 504", "fruit 20 x 1008"
-INPUTS = {SMALL: ("flower", 60, 504, "the flower"), LARGE: ("fruit", 20, 1008, "the apple")}
+SMALL, LARGE = "flower at 504", "garden at 1920x1080"
+INPUTS = {SMALL: ("flower", (504, 378), "the flower"), LARGE: ("garden", (1920, 1080), "the vase")}
 IMAGE = str(shipped("examples/styles/glass.jpg"))
 
 
@@ -64,45 +63,28 @@ def measure(work: Callable[[], object], children: bool) -> tuple[float, int]:
 
 
 def api(folder: Path, capture: str | None) -> Iterator[Case]:
-    yield "load the weights", ConRF.from_pretrained
     model = ConRF.from_pretrained()
-    yield "first text style (reads CLIP)", lambda: model.style(text="a woodcut")
+    yield "first text style (imports CLIP)", lambda: model.style(text="a woodcut")
     yield "first image style (reads VGG)", lambda: model.style(image=IMAGE)
-    yield "text style", lambda: model.style(text="wet clay")
-    yield "image style", lambda: model.style(image=IMAGE)
-    model.mask("chair", "the cushion", frames=1)  # loads the compiled kernels
-    for label in INPUTS:
-        yield from ((f"{name}, {label}", work) for name, work in _api_scene(model, folder, *INPUTS[label]))
-    style = model.style(image=IMAGE)
-    for scene in ("flower", "chair"):
-        yield f"refined orbit, {scene} 60 x 504", partial(model.render, scene, style, refine=True)
-    for frames, size in ((60, 504), (600, 504), (60, 1594)):  # ten times the frames, then the pixels
-        model = ConRF(model.repository, model.painter)
-        yield (
-            f"first orbit to MP4, fern {frames} x {size}",
-            lambda m=model, n=frames, s=size: write_frames(folder / "a.mp4", m.stream("fern", style, frames=n, size=s)),
-        )
-    if capture:
-        yield "fit", lambda: model.fit(capture, folder / "api.safetensors")
+    model.render("chair", model.style(image=IMAGE), frames=1, size=800, select="the cushion")  # loads the kernels
 
-
-def _api_scene(model: ConRF, folder: Path, scene: str, frames: int, size: int, thing: str) -> Iterator[Case]:
-    def orbit(text: str | None, **options: str) -> None:
-        for _ in model.stream(scene, model.style(text=text) if text else None, frames=frames, size=size, **options):
+    def orbit(scene: str, text: str | None = None, **options: object) -> None:
+        style = model.style(text=text) if text else model.style(image=IMAGE)
+        for _ in model.stream(scene, style, **options):
             pass
 
-    yield "open the scene", partial(model.open, scene)
-    yield "first orbit", partial(orbit, "a linocut")
-    yield "next orbit", partial(orbit, "molten copper")
-    yield "first selection preview", partial(model.mask, scene, thing, frames=1, size=size)
-    yield "next selection preview", partial(model.mask, scene, f"all of {thing}", frames=1, size=size)
-    yield "first local orbit", partial(orbit, "chalk", select=thing)
-    yield "next local orbit", partial(orbit, "jade", select=thing)
-    model.cache = type(model.cache)(model.cache.limit)
-    yield "first plain orbit", partial(orbit, None)
-    yield "export", lambda: model.export(scene, folder / "a.ply", model.style(text="frost"))
-    video = model.render(scene, model.style(text="gouache"), frames=frames, size=size)
-    yield "write MP4", partial(write_frames, folder / "a.mp4", video)
+    for label, (scene, size, thing) in INPUTS.items():
+        yield f"first orbit, {label}", partial(orbit, scene, "a linocut", size=size)
+        yield f"next orbit, from a text, {label}", partial(orbit, scene, "molten copper", size=size)
+        yield f"next orbit, from a picture, {label}", partial(orbit, scene, size=size)
+        yield f"selection preview, {label}", partial(model.mask, scene, thing, frames=1, size=size)
+    yield f"first local orbit, {SMALL}", partial(orbit, "flower", "chalk", select="the flower")
+    yield f"next local orbit, {SMALL}", partial(orbit, "flower", "jade", select="the flower")
+    yield f"orbit refined to a picture, {SMALL}", partial(orbit, "flower", refine=True)
+    yield f"orbit refined to a text, {SMALL}", partial(orbit, "flower", "patchwork", refine=True)
+    yield "export, garden", lambda: model.export("garden", folder / "a.spz", model.style(text="frost"))
+    if capture:
+        yield "fit", lambda: model.fit(capture, folder / "api.safetensors")
 
 
 def command(folder: Path, capture: str | None) -> Iterator[Case]:
@@ -112,46 +94,23 @@ def command(folder: Path, capture: str | None) -> Iterator[Case]:
         )
 
     yield "--help", partial(run, "--help")
-    for label, (scene, frames, size, _) in INPUTS.items():
-        yield (
-            f"render --text, {label}",
-            partial(run, "render", scene, "--text", "fire", "--frames", frames, "--size", size),
-        )
+    yield f"render --text, {SMALL}", partial(run, "render", "flower", "--text", "fire")
     yield f"render --image, {SMALL}", partial(run, "render", "flower", "--image", IMAGE)
-    yield f"render --select, {SMALL}", partial(run, "render", "flower", "--text", "fire", "--select", "the flower")
-    yield f"render, plain, {SMALL}", partial(run, "render", "flower")
-    yield f"render --refine, {SMALL}", partial(run, "render", "flower", "--image", IMAGE, "--refine")
-    yield f"mask, {SMALL}", partial(run, "mask", "flower", "the flower")
-    yield "export, flower", partial(run, "export", "flower", "--text", "fire")
+    yield "render --text, garden at 504", partial(run, "render", "garden", "--text", "stained glass")
+    yield f"render --text, {LARGE}", partial(run, "render", "garden", "--text", "fire", "--size", "1920x1080")
     if capture:
         yield "fit", partial(run, "fit", Path(capture).absolute())
 
 
 def app(folder: Path, capture: str | None) -> Iterator[Case]:
-    """From the request to the downloaded result. The original's video, which comes after it, is not waited for."""
+    """From the request to the downloaded result, once the scene has been shown."""
     with app_process(["-m", "conrf", "app"], folder) as server:
-        client, jobs = Client(server.url, verbose=False, analytics_enabled=False, download_files=folder), []
-
-        def ask(endpoint: str, output: int = 0, **form: object) -> None:
-            jobs.append(job := client.submit(**form, api_name=endpoint))
-            while not any(isinstance(outputs[output], str) for outputs in job.outputs()):
-                assert not job.done() or job.result()
-                time.sleep(0.005)
-
-        for label, (scene, frames, size, thing) in INPUTS.items():
-            form = {"scene": scene, "frames": frames, "size": size}
-            client.predict(**form, text="crayon", api_name="/stylize")
-            cases = {
-                "still of a new style": partial(ask, "/stylize", 1, **form, text="a linocut"),
-                "video of a new text style": partial(ask, "/stylize", **form, text="molten copper"),
-                "video of a new image style": partial(ask, "/stylize", **form, image=handle_file(IMAGE)),
-                "first selection preview": partial(ask, "/select", scene=scene, select=thing),
-                "local video": partial(ask, "/stylize_local", **form, text="jade", select=thing),
-                "export": partial(ask, "/export", scene=scene, text="frost"),
-            }
-            for name, work in list(cases.items())[: None if label == SMALL else 2]:
-                yield f"{name}, {label}", work
-                jobs[-1].result()
+        client = Client(server.url, verbose=False, analytics_enabled=False, download_files=folder)
+        for scene in ("garden", "flower"):
+            ask = partial(client.predict, scene=scene, refine=False, api_name="/stylize")
+            ask(text="crayon")
+            yield f"video from a text, {scene} at 504", partial(ask, text="molten copper")
+            yield f"video from a picture, {scene} at 504", partial(ask, image=handle_file(IMAGE))
 
 
 WAYS = {"api": api, "command": command, "app": app}

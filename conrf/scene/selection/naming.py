@@ -83,10 +83,11 @@ def _named(regions: Regions, clip: Clip, text: str, threshold: float, isolated: 
 
     plural = noun in GROUPS or re.search(r"[^su']s$", noun) or re.match("(all|every|both) ", phrase)
     chosen, top = [best], standing.max(where=regions.support > THING, initial=standing[best])
+    others = real & (regions.matrix @ (regions.members[best] * regions.piece_areas) < regions.areas[best] / 2)
     for give in sorted({0, slack}):  # in this order, a lower threshold only adds
         if plural:  # against the vocabulary a fern is a palm and no plant, so this goes by what stands out
             bar = MATCH * top - give / 2
-            matches = sorted(np.flatnonzero(real & (standing > bar)), key=lambda match: -regions.areas[match])
+            matches = sorted(np.flatnonzero(others & (standing > bar)), key=lambda match: -regions.areas[match])
             chosen = _gather(regions, chosen, matches, _on_pieces(regions, standing) - MATCH * bar, touches=False)
         least = parts[best] - KIN_STUFF - give
         kin = real & (parts > least) & (whole > whole[best] - KIN_WHOLE - give)

@@ -47,20 +47,27 @@ class Clip:
             x = self._image_tower.transformer(x)
         return self._project(x[:, 0])
 
-    def embed_patches(self, images: Tensor) -> Tensor:
-        """Unit embeddings [N, rows, columns, 512] of every patch of pictures [N, 3, H, W] in 0..1.
+    def embed_parts(self, image: Tensor, cover: Tensor) -> tuple[Tensor, Tensor]:
+        """Unit embeddings of the patches [patches, 512] of one picture [1, 3, H, W], and of parts of it [N, 512].
 
-        In the last block queries attend to queries, with no residual and no MLP, which keeps each token local.
+        A part has a class token of its own, which attends to each patch by the part's `cover` [N, patches] of it.
+        For the patches, the last block's queries attend to queries, with no residual or MLP, which keeps them local.
         """
-        tower, x = self._image_tower, self._tokens(images)
-        *blocks, last = tower.transformer.resblocks
+        x = self._tokens(image)
+        own = x.shape[1]
+        x = torch.cat([x, x[:, :1].expand(-1, len(cover), -1)], 1)
+        allowed = torch.eye(x.shape[1], device=x.device)
+        allowed[:own, :own], allowed[own:, 1:own] = 1, cover / cover.amax(1, keepdim=True)
+        bias = allowed.log().to(fast_dtype(self.device))
+        *blocks, last = self._image_tower.transformer.resblocks
         with fast_math(self.device):
             for block in blocks:
-                x = block(x)
-            packed = F.linear(last.ln_1(x), last.attn.in_proj_weight, last.attn.in_proj_bias)
+                x = block(x, attn_mask=bias)
+            packed = F.linear(last.ln_1(x[:, :own]), last.attn.in_proj_weight, last.attn.in_proj_bias)
             queries, _, values = packed.unflatten(-1, (3, VIT_B["heads"], -1)).permute(2, 0, 3, 1, 4)
-            x = last.attn.out_proj(F.scaled_dot_product_attention(queries, queries, values).transpose(1, 2).flatten(2))
-        return self._project(x[:, 1:].float()).unflatten(1, (images.shape[-2] // tower.patch_size[0], -1))
+            local = F.scaled_dot_product_attention(queries, queries, values).transpose(1, 2).flatten(2)
+            local, x = last.attn.out_proj(local), last(x, attn_mask=bias)
+        return self._project(local[0, 1:].float()), self._project(x[0, own:].float())
 
     def _tokens(self, images: Tensor) -> Tensor:
         """[N, 1 + patches, C]. The tower's own code takes one size of picture; here its positions stretch to any."""

@@ -32,13 +32,15 @@ def test_towers_agree_with_open_clip(clip):
     assert (clip.embed_images(image) * wanted_image).sum() > 0.999
 
 
-def test_patch_tokens_are_local(clip):
+def test_patch_tokens_and_parts_are_local(clip):
     image = torch.zeros(1, 3, 96, 160)
     image[:, 0, :, :80] = image[:, 2, :, 80:] = 0.9
-    tokens = clip.embed_patches(image)
-    assert tokens.shape == (1, 6, 10, 512) and tokens.dtype == torch.float32
+    left = (torch.arange(60) % 10 < 5).float()
+    tokens, halves = clip.embed_parts(image, torch.stack([left, 1 - left]))
+    assert tokens.shape == (60, 512) and tokens.dtype == torch.float32
     red, blue = clip.embed_texts(["red", "blue"])
-    redness = tokens[0] @ (red - blue)
+    redness = tokens.view(6, 10, 512) @ (red - blue)
+    assert halves[0] @ (red - blue) > 0 > halves[1] @ (red - blue)
     assert redness[:, :4].min() > redness[:, 6:].max()
 
 

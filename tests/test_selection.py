@@ -19,7 +19,7 @@ from conrf.field.radiance import View
 from conrf.io.tensors import read_tensors, write_tensors
 from conrf.progress import listening
 from conrf.scene.file import FORMAT_VERSION, Scene
-from conrf.scene.selection import build, clicks, naming, proposals, sam, windows
+from conrf.scene.selection import build, clicks, naming, proposals, sam, vocabulary, windows
 from conrf.scene.selection.edges import snapped
 from conrf.scene.selection.join import join
 from conrf.scene.selection.regions import Regions
@@ -98,6 +98,23 @@ def test_pieces_give_back_the_masks_that_cut_them(seed):
     assert (members[:, labels] == masks).all()
 
 
+@pytest.mark.parametrize(
+    ("text", "plural"),
+    [
+        ("The  Plants.", True),
+        ("fruit", True),
+        ("every chair", True),
+        ("the cups on the table", True),
+        ("the vase of flowers", False),
+        ("the glass", False),
+        ("a cactus", False),
+        ("the dinosaur's skull", False),
+    ],
+)
+def test_plurals_are_told_from_single_things(text, plural):
+    assert vocabulary.is_plural(vocabulary.bare(text)) == plural
+
+
 def test_an_edge_moves_onto_the_outline_and_specks_go():
     thing = np.zeros((40, 40), bool)
     thing[10:30, 10:30] = True
@@ -167,7 +184,9 @@ def test_a_mask_on_the_first_frame_takes_the_far_side_too(fruit):
     assert min(map(iou, fruit(Selection(mask=Image.fromarray(apple[0]))), apple)) > 0.85
 
 
-def test_a_click_on_nothing_selects_nothing(model):
+def test_beside_an_isolated_object_there_is_nothing_to_select(model):
+    with pytest.warns(Notice, match="the background"):
+        assert not model.mask("chair", "the background", frames=1, size=64).any()
     with pytest.warns(Notice, match="Nothing is selected"):
         assert not model.mask("chair", Selection(clicks=[(0.02, 0.02, True)]), frames=1, size=64).any()
 

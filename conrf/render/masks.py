@@ -47,7 +47,7 @@ def _poll(scene: Scene, selection: Selection, clip: Clip, keep: Keep) -> tuple[l
     camera = scene.viewpoint(selection.view).camera if selection.view else scene.orbit.cameras(1)[0]
     shown = None if selection.mask is None else selection.mask_on(camera)  # refused, if need be, before the long work
     regions: Regions = keep("regions", lambda: regions_of(scene, clip))
-    choice = Choice(np.zeros(len(regions.piece_areas), bool), np.ones(len(regions.sights)))
+    choice = Choice(np.zeros(len(regions.piece_areas), bool), regions.weights([]))
     if selection.text:
         asked = selection.text, selection.exclude, selection.threshold
         choice = keep(asked, lambda: choose(regions, clip, *asked, scene.field.isolated))

@@ -14,7 +14,7 @@ MATCH = 0.5  # the least IoU of an outline with the region that it joins
 UNSHARED = 0.1  # the share of an outline's area that counts against any match, so that a sliver cannot make one
 SAME = 0.75  # the IoU above which two regions are one
 LEAST_AREA = 100  # pixels, in all views together
-MOST_REGIONS = 400
+MOST_REGIONS = 300
 
 
 class Joined(NamedTuple):

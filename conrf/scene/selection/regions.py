@@ -14,6 +14,7 @@ from scipy import sparse
 from ...io.tensors import checked_count, pack, unpack
 from .sight import COARSE, Ballot, Sight
 
+REAL, THING = 0.25, 0.7  # the support of a region that may be real, and of one that surely is
 DOUBT = 0.05  # the weight of a view in which SAM did not find a region, beside 1 more for those where it did
 MOST_PIXELS, MOST_MEMBERS = 2**24, 2**26  # that a file may claim; real ones have a sixth and a twentieth of these
 
@@ -49,13 +50,43 @@ class Regions:
         lengths = sparse.csr_array((np.ones(len(a), np.float32), (a, b)), (len(self.piece_areas),) * 2)
         return lengths + lengths.T
 
+    def share_in(self, pieces: np.ndarray) -> np.ndarray:
+        """[R]: how much of each region lies in `pieces` [P] or, if those are numbers, their mean over it."""
+        return self.matrix @ (pieces * self.piece_areas) / self.areas
+
+    def on_pieces(self, scores: np.ndarray) -> np.ndarray:
+        """[P] from [R]: a piece scores as the smallest real regions that hold it do."""
+        says = self.support / self.areas
+        return (scores * says) @ self.matrix / (says @ self.matrix + 1e-12)
+
+    def gather(self, chosen: list[int], others: np.ndarray, gains: Any = 1, *, touching: bool) -> list[int]:
+        """`chosen`, and each of the `others` whose new pieces bring `gains` [P] and, if asked, touch the rest."""
+        pieces = self.members[chosen].any(0)
+        for other in (*others, *others):  # one may come to touch the rest only through a later one
+            new = self.members[other] & ~pieces
+            areas = self.piece_areas * new
+            is_wanted = areas.sum() > 0.1 * self.areas[other] and (areas * gains).sum() > 0
+            if is_wanted and (not touching or new @ (self.borders @ pieces) > areas.sum() ** 0.5 / 2):
+                chosen, pieces = [*chosen, other], pieces | new
+        return chosen
+
+    def union(self, chosen: list[int]) -> np.ndarray:
+        """bool [P]: the pieces of the `chosen` regions, and the whole of each small thing that they mostly cover."""
+        pieces = self.members[chosen].any(0)
+        small = (self.support > THING) & (self.areas < self.piece_areas @ pieces / 5)
+        return pieces | self.members[small & (self.share_in(pieces) > 0.5)].any(0)
+
     def weights(self, chosen: list[int]) -> np.ndarray:
-        """[V]: how much each view's vote on the `chosen` regions counts."""
-        return DOUBT + self.areas[chosen] @ self.outlined[chosen] / (self.areas[chosen].sum() + 1)
+        """[2, V]: what a view's vote counts against the `chosen` regions, and for them.
+
+        A view in which SAM missed some of them has little say against, or a table would lose its legs.
+        """
+        found = self.outlined[chosen] if chosen else np.ones((1, len(self.sights)))
+        return DOUBT + np.stack([found.mean(0) ** 3, found.max(0)])
 
     def ballots(self, pieces: np.ndarray, weights: np.ndarray) -> list[Ballot]:
         """The views' votes for `pieces`, bool [P], and against all others."""
-        votes = (np.where(pieces, weight, -weight).astype(np.float32) for weight in weights)
+        votes = (np.where(pieces, favour, -against).astype(np.float32) for against, favour in weights.T)
         return [(sight, own.take(labels)) for sight, labels, own in zip(self.sights, self.labels, votes, strict=True)]
 
     @property

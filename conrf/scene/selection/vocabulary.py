@@ -1,4 +1,6 @@
-"""Everyday words. A phrase selects what it names better than these do."""
+"""Everyday words, which a phrase must beat, and the little grammar that selection needs."""
+
+import re
 
 THINGS = """
 person, face, hand, hair, shirt, jacket, shoe, hat, bag, backpack, umbrella, eyeglasses, watch, jewellery, doll, toy,
@@ -26,3 +28,19 @@ PLAIN = ("wall", "walls", "floor", "ceiling", "ground")
 SUBJECT = ("subject", "main subject", "object", "main object", "foreground")
 BACKGROUND = ("background", "backdrop", "surroundings", "everything else")
 EVERYTHING = ("everything", "scene", "whole scene")
+
+
+def bare(text: str) -> str:
+    """In lower case, with no article."""
+    return re.sub(r"^(an?|the) ", "", " ".join(text.lower().split())).rstrip(".!")
+
+
+def main_noun(phrase: str) -> str:
+    """Of a bare English phrase: its last word before any preposition."""
+    phrase = re.sub(r"^(all|both|each) of ", "", phrase)
+    return re.split(r" (?:of|on|in|at|with|by|under|behind|near|next|that) ", phrase)[0].split(" ")[-1]
+
+
+def is_plural(phrase: str) -> bool:
+    noun = main_noun(phrase)
+    return noun in GROUPS or bool(re.search(r"[^su']s$", noun) or re.match(r"(every|each) ", phrase))

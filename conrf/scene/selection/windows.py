@@ -8,7 +8,6 @@ import torch.nn.functional as F
 from scipy import sparse
 from torch import Tensor
 
-from ...device import fast_dtype, fast_math
 from ...encoders import Clip
 
 WINDOWS = ((1.0, 320), (0.5, 224))  # a window's side as a share of the picture's, and the pixels that CLIP sees of it
@@ -32,7 +31,7 @@ def look(clip: Clip, picture: np.ndarray, labels: np.ndarray, members: np.ndarra
             shares = cover.sum(1).numpy() / np.maximum(areas, 1)
             whole = np.flatnonzero(outlined & (shares > LEAST_SHARE))
             crop = _resized(picture[window], [PATCH * side for side in grid]).to(clip.device)
-            patches, wholes = embed_parts(clip, crop, cover[whole].to(clip.device))
+            patches, wholes = clip.embed_parts(crop, cover[whole].to(clip.device))
             sums[0] += cover @ patches.cpu() * (share == WINDOWS[-1][0])
             sums[1, whole] += wholes.cpu() * torch.tensor(shares**4 * areas**0.5, dtype=torch.float32)[whole, None]
     return sums
@@ -67,26 +66,3 @@ def _cover(members: np.ndarray, labels: np.ndarray, grid: list[int]) -> Tensor:
 
 def _resized(picture: np.ndarray, size: list[int]) -> Tensor:
     return F.interpolate(torch.from_numpy(picture).permute(2, 0, 1)[None], size, mode="bicubic", antialias=True)
-
-
-def embed_parts(clip: Clip, image: Tensor, cover: Tensor) -> tuple[Tensor, Tensor]:
-    """Unit embeddings of the patches [patches, 512] of one picture [1, 3, H, W], and of parts of it [N, 512].
-
-    A part has a class token of its own, which attends to each patch by the part's `cover` [N, patches] of it.
-    For the patches, in the last block queries attend to queries, with no residual and no MLP, which keeps them local.
-    """
-    x = clip._tokens(image)
-    own = x.shape[1]
-    x = torch.cat([x, x[:, :1].expand(-1, len(cover), -1)], 1)
-    allowed = torch.eye(x.shape[1], device=x.device)
-    allowed[:own, :own], allowed[own:, 1:own] = 1, cover / cover.amax(1, keepdim=True)
-    bias = allowed.log().to(fast_dtype(clip.device))
-    *blocks, last = clip._image_tower.transformer.resblocks
-    with fast_math(clip.device):
-        for block in blocks:
-            x = block(x, attn_mask=bias)
-        packed = F.linear(last.ln_1(x[:, :own]), last.attn.in_proj_weight, last.attn.in_proj_bias)
-        queries, _, values = packed.unflatten(-1, (3, 12, -1)).permute(2, 0, 3, 1, 4)
-        local = last.attn.out_proj(F.scaled_dot_product_attention(queries, queries, values).transpose(1, 2).flatten(2))
-        x = last(x, attn_mask=bias)
-    return clip._project(local[0, 1:].float()), clip._project(x[0, own:].float())

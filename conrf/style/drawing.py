@@ -23,7 +23,8 @@ BINDING, BINDING_RADIUS = 0.25, 6  # how fast chroma becomes a function of tone,
 SHAPE_HOLD, OUTLINE_HOLD, SHAPE_RADIUS = 0.27, 0.3, 6  # how fast broad tones, and outlines, return to the scene's
 OUTLINE_LEVEL = 2.0  # an edge with this many times the mean energy is half an outline
 HUE_HOLD = 0.3  # how fast hues return to the scene's, where the style keeps them
-SCENE_SHARE, CONTRASTS = 0.75, (0.9, 1.25)  # the scene's part in the tones that are held, and limits on its contrast
+SCENE_SHARE = 0.8  # the scene's part in the tones that are held
+LEVELS = (0.15, 0.75)  # the mean tones between which the scene is made lighter or darker
 SCENE_HUES = 0.3  # how much of the scene's differences in hue is laid in, for CLIP to keep or paint over
 RIDGE = 1e-3  # keeps the palette's map tame on colours that the first view did not have
 SCENE_LOOKS, SCENE_REACH = (
@@ -110,10 +111,10 @@ def _bound_chroma(x: Tensor) -> Tensor:
 
 
 def underpainting(start: Tensor, content: Content, amount: float) -> Tensor:
-    """The instant keys, with `amount` of `SCENE_SHARE` of their tones given back to the scene, to be drawn on."""
+    """The instant keys with some of the scene given back, by `amount`, so that what is drawn on them follows it."""
     tones = luminance(start)
-    (spread, level), (own_spread, own_level) = (torch.std_mean(pick(x, content.sample)) for x in (tones, content.tones))
-    scene = (content.tones - own_level) * (spread / (own_spread + 1e-6)).clamp(*CONTRASTS) + level
+    level, own_level = (pick(x, content.sample).mean().clamp(*LEVELS) for x in (tones, content.tones))
+    scene = content.tones.clamp(min=0) ** (level.log() / own_level.log())  # as light as the style, but shadows stay
     colourful = _colourful(pick(start - tones, content.sample).square().mean().sqrt())
     hues = content.plain - content.colours.mean[:, None, None]
     change = SCENE_SHARE * (scene - tones) + SCENE_HUES * colourful * (hues - luminance(hues))

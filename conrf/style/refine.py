@@ -30,7 +30,7 @@ Watch = Callable[[Tensor], None]  # is given the unfinished keys [K, 3, H, W]
 
 EFFORT, GPU_EFFORT = 1.0, 3.0  # factors on the number of steps, or of crops
 WHOLE_KEY = 240_000  # pixels
-TEXT_STEPS, TEXT_CROPS, PICTURE_STEPS = 60, 10, 24  # for a whole key
+TEXT_STEPS, TEXT_CROPS, PICTURE_STEPS = 60, 10, 22  # for a whole key
 SMOOTH_SAVING = 0.75  # the share of the steps that a smooth look does without
 LAST_PACE = 0.15  # the last step's size, against the first's
 LEAST_SHARE = 0.01  # of a text or a picture in a mix, for it to be refined
@@ -104,7 +104,7 @@ def _plan(sizes: dict[int, float], shares: dict[str, float], smooth: float, effo
     for k, size in ((k, min(size, 1)) for k, size in sizes.items() if size > 0):
         counts = {
             "text": TEXT_STEPS * effort**0.5 * max(size, 0.1) ** 0.25 * (1 - SMOOTH_SAVING * smooth),
-            "picture": PICTURE_STEPS * effort * max(size, 0.05) ** 0.45,
+            "picture": PICTURE_STEPS * effort * max(size, 0.05) ** 0.55,
         }
         counts = {kind: max(round(counts[kind] * share**0.5), 1) for kind, share in shares.items()}
         plan += sorted(Step(k, step / count, kind) for kind, count in counts.items() for step in range(count))

@@ -28,6 +28,7 @@ class Goal:
             each = [share * guide.embed_texts([form.format(text) for form in templates]) for text, share in prompts]
             return F.normalize(torch.stack(each).sum(dim=0), dim=1)
 
+        self.guide = guide
         (self.photo,), people, lettering, harmless = map(guide.embed_texts, ([PHOTO], PEOPLE, LETTERING, HARMLESS))
         self.contests = (people, harmless), (lettering, harmless), (filled(OWN_PEOPLE), filled(OWN_HARMLESS))
         unwanted = UNLIKE_PHOTO * self.photo + UNLIKE_STRAYS * (people[0] + lettering[0])
@@ -36,11 +37,12 @@ class Goal:
             towards = F.normalize(strays.mean(dim=0) - harmless.mean(dim=0), dim=0)
             self.target -= (self.target @ towards + LEAST_AVERSION).relu() * towards
 
-    def loss(self, seen: Tensor, scene: Tensor) -> Tensor:
-        """For the embeddings `seen` [N, 512] of crops, and `scene` [N, 512] of the plain render about there.
+    def loss(self, crops: Tensor, scene: Tensor) -> Tensor:
+        """For `crops` [N, 3, S, S], and the embeddings `scene` [N, 512] of the plain render about there.
 
         A crop is penalized only as far as CLIP would sooner call it a stray than something harmless.
         """
+        seen = self.guide.embed_crops(crops)
 
         def logit(kind: Tensor) -> Tensor:
             return (SHARPNESS * seen @ kind.T).logsumexp(dim=1)

@@ -10,9 +10,9 @@ from .losses import grams, picture_loss, shape_loss, style_loss
 from .pixels import enlarge, luminance, shrink
 from .sheet import CELL, Descent, Sheet, mixed
 
-GAINS = (0.025, 0.03, 0.025, 0.016)  # the first step at full, half, ... resolution
+GAINS = (0.02, 0.023, 0.02, 0.014)  # the first step at full, half, ... resolution
 MOMENTUM, EVENNESS, REACH = 0.75, 1.0, 4
-SHAPE_WEIGHT, LEAST_LIKENESS = 10.0, 0.89
+SHAPE_WEIGHT, LEAST_LIKENESS = 10.0, 0.875
 TILE, LEFT_OVER = 80, 0.15  # pixels a side; the share of a sheet's need, in specks, that no tile is spent on
 SHAKE, SHAKE_SCALE = 0.08, 8  # the deviation and the grain of the noise by which a seed varies the strokes
 

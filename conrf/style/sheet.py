@@ -33,6 +33,9 @@ class Sheet:
         view, plain, weight, bare = (maps[box].contiguous() for maps in (view, plain, weight, bare))
         return cls(box, view, plain, weight, bare * weight, (2 * blur(bare * (weight > 0), RIM)).clamp(max=1))
 
+    def mean(self, maps: Tensor) -> Tensor:
+        return (maps * self.weight).sum(dim=(2, 3), keepdim=True) / self.weight.sum()
+
 
 class Descent:
     """Momentum on a picture that is a sum of resolutions, each with a step size of its own in every channel.

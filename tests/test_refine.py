@@ -52,8 +52,9 @@ def oil(painter):
 
 
 @pytest.fixture(scope="module")
-def wicker(painter):
-    return replace(painter.style_from_text("woven wicker"), smooth=0, own_colours=0)
+def wicker(oil):
+    """A text whose instant look is nothing like it."""
+    return replace(oil, prompts=(("woven wicker", 1.0),))
 
 
 @pytest.fixture
@@ -136,13 +137,18 @@ def test_flat_styles_leave_the_scene_readable(painter, refined, colour):
     assert likeness(after) > 0.8 and luminance(after).std() > 0.06
 
 
-@pytest.mark.parametrize("side", [1, 40])
-def test_only_what_has_weight_is_drawn(refined, wicker, side):
+def test_a_single_pixel_can_be_refined(refined, oil, wicker):
     weight = torch.zeros_like(OWNED)
-    weight[0, :, 20 : 20 + side, 4 : 4 + side] = 1
+    weight[1, :, -1, -1] = 1
+    assert refined(wicker.mix(oil, 0.5), weight=weight)[1].isfinite().all()
+
+
+def test_only_what_has_weight_is_drawn(refined, wicker):
+    weight = torch.zeros_like(OWNED)
+    weight[0, :, 20:60, 4:44] = 1
     one, other = (refined(wicker, seed=seed, weight=weight)[1] for seed in (0, 1))
     drawn = luminance(one - other).abs()
-    assert one.isfinite().all() and drawn[..., side + 16 :].mean() < 0.25 * drawn[wall(weight) > 0].mean()
+    assert drawn[..., 56:].mean() < 0.25 * drawn[wall(weight) > 0].mean()
 
 
 def test_refining_keeps_to_its_device(refined, oil, wicker, monkeypatch):

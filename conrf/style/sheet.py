@@ -30,8 +30,9 @@ class Sheet:
         """From the maps [1, C, H, W] of a key view, of which earlier views have left a part `bare`."""
         spans = [((bare * weight)[0, 0].amax(dim=dim) > 0).nonzero() // CELL for dim in (1, 0)]
         box = slice(None), slice(None), *(slice(max(int(s[0]) - 2, 0) * CELL, (int(s[-1]) + 3) * CELL) for s in spans)
-        view, plain, weight, bare = (maps[box].contiguous() for maps in (view, plain, weight, bare))
-        return cls(box, view, plain, weight, bare * weight, (2 * blur(bare * (weight > 0), RIM)).clamp(max=1))
+        down, across = (_fade(side).to(view.device) for side in view.shape[2:])
+        free = (2 * blur(bare * (weight > 0), RIM)).clamp(max=1) * down[:, None] * across
+        return cls(box, *(maps[box].contiguous() for maps in (view, plain, weight, bare * weight, free)))
 
     def mean(self, maps: Tensor) -> Tensor:
         return (maps * self.weight).sum(dim=(2, 3), keepdim=True) / self.weight.sum()
@@ -65,6 +66,12 @@ class Descent:
 
     def _deviation(self, maps: Tensor) -> Tensor:
         return (maps.square().mean(dim=(2, 3), keepdim=True) / self.share).sqrt() + 1e-20
+
+
+def _fade(length: int) -> Tensor:
+    """[length]: falls towards both ends, so that strokes are not cut off at a view's edge."""
+    ramp = (torch.arange(length) + 0.5) / RIM
+    return ramp.minimum(ramp.flip(0)).clamp(max=1) ** 2
 
 
 def blur(maps: Tensor, radius: float) -> Tensor:

@@ -6,8 +6,8 @@ import re
 import zipfile
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-import gsply
 import numpy as np
 from numpy.lib.recfunctions import structured_to_unstructured
 
@@ -41,11 +41,10 @@ def read_splats(path: Path) -> Splats:
 
 def holds_splats(path: Path) -> bool:
     """By its name, and where other files share that, by how it starts."""
-    marks = (
-        "f_dc_0|packed_position" if path.suffix.lower() == ".ply" else '"means"' if path.name == "meta.json" else None
-    )
+    marks = {".ply": "f_dc_0|packed_position", "meta.json": '"means"'}
+    mark = marks.get(path.name) or marks.get(path.suffix.lower())
     with suppress(OSError):
-        return bool(re.search(marks, _start(path))) if marks else path.suffix.lower() in (".spz", ".sog")
+        return bool(re.search(mark, _start(path))) if mark else path.suffix.lower() in (".spz", ".sog")
     return False
 
 
@@ -62,14 +61,8 @@ def write_ply(path: Path, splats: Splats) -> None:
         file.write("\n".join(["ply", "format binary_little_endian 1.0", *header, "end_header", ""]).encode())
         for part in (splats[start : start + 10_000] for start in range(0, len(splats), 10_000)):
             shine = np.pad(part.shine, ((0, 0), (0, SHINE - part.shine.shape[1]), (0, 0))).transpose(0, 2, 1)
-            columns = (
-                part.means,
-                np.zeros_like(part.base),
-                part.base,
-                shine.reshape(len(part), -1),
-                part.logits[:, None],
-            )
-            np.hstack([*columns, part.log_scales, part.quaternions], dtype="<f4").tofile(file)
+            colours = np.zeros_like(part.base), part.base, shine.reshape(len(part), -1), part.logits[:, None]
+            np.hstack([part.means, *colours, part.log_scales, part.quaternions], dtype="<f4").tofile(file)
 
 
 def write_spz(path: Path, splats: Splats) -> None:
@@ -79,41 +72,34 @@ def write_spz(path: Path, splats: Splats) -> None:
     if room < min(wanted - 3, 12):
         raise InputError("These splats lie too far from their origin for an SPZ to hold them. Write a .ply.")
     arrays = splats.means, splats.log_scales, splats.quaternions, splats.logits, splats.base, splats.shine
-    gsply.write_spz(path, gsply.GSData(*arrays), fractional_bits=int(np.clip(min(wanted + 1, room), 1, 23)))
+    _gsply().write_spz(path, _gsply().GSData(*arrays), fractional_bits=int(np.clip(min(wanted + 1, room), 1, 23)))
 
 
 def _read_ply(path: Path) -> Splats:
     """Plain ones are read here, since gsply misreads those that hold anything besides floats."""
     header = _header(path)
-    elements = {
-        name: (int(count), rest)
-        for name, count, rest in re.findall(r"element (\w+) (\d+)((?:\s+(?:prop|comm).*)*)", header)
-    }
+    listed = re.findall(r"element (\w+) (\d+)((?:\s+(?:property|comment).*)*)", header)
+    elements = {name: (int(count), lines) for name, count, lines in listed}
     if not header.startswith("ply") or "vertex" not in elements:
         raise ValueError("it has no PLY header")
     count, properties = elements["vertex"][0], re.findall(r"property (\w+) (\w+)", elements["vertex"][1])
     names = [name for _, name in properties]
     if "chunk" not in elements and not {*MEANS, *BASE, "opacity", *SCALES[:2], *QUATERNIONS} <= set(names):
         kind = "a mesh" if elements.get("face", (0,))[0] else "a point cloud"
-        raise InputError(
-            f"{path.name} is {kind}, not Gaussian splats. Give splats, or the photos that it was made from."
-        )
+        raise InputError(f"{path.name} is {kind}, not Gaussian splats. Give splats, or the photos of the capture.")
     _check_count(path, count)
     if "binary_little_endian" not in header:
         raise InputError(f"{path.name} is a text or big-endian PLY. Save the splats as a binary one.")
     if "chunk" in elements:
-        return _of(gsply.plyread(path))
+        return _of(_gsply().plyread(path))
     row = np.dtype([(name, PLY_TYPES.get(kind, kind)) for kind, name in properties])
     if path.stat().st_size < len(header) + count * row.itemsize:
         raise ValueError("it is cut short")
     rows = np.memmap(path, row, "r", len(header), count)
 
     def columns(wanted: list[str], dtype: type = np.float32) -> np.ndarray:
-        return (
-            np.array(structured_to_unstructured(rows[wanted]), dtype, order="C")
-            if wanted
-            else np.empty((count, 0), dtype)
-        )
+        values = structured_to_unstructured(rows[wanted]) if wanted else np.empty((count, 0))
+        return np.array(values, dtype, order="C")
 
     scales = columns([name for name in SCALES if name in names])
     scales = np.pad(scales, ((0, 0), (0, 3 - scales.shape[1])), constant_values=-20)  # 2DGS's are flat
@@ -131,7 +117,7 @@ def _read_spz(path: Path) -> Splats:
         content.seek(count * PACKED_BYTES + HEADER_BYTES)
         if content.read(1):
             raise ValueError("it holds far more than its splats")
-    return _of(gsply.read_spz(path))
+    return _of(_gsply().read_spz(path))
 
 
 def _read_sog(path: Path) -> Splats:
@@ -144,15 +130,21 @@ def _read_sog(path: Path) -> Splats:
             meta = json.loads(bundle.read("meta.json"))
     if "lodLevels" in meta:
         raise InputError(f"{path.name} lists levels of detail. Give the splats as one .sog or .ply.")
-    if any(
-        Path(name).name != name for part in meta.values() if isinstance(part, dict) for name in part.get("files", ())
-    ):
+    names = [name for part in meta.values() if isinstance(part, dict) for name in part.get("files", ())]
+    if any(Path(name).name != name for name in names):
         raise ValueError("it names files outside its folder")
     _check_count(path, meta["count"] if "count" in meta else meta["means"]["shape"][0])
-    return _of(gsply.sogread(path))
+    return _of(_gsply().sogread(path))
 
 
-def _of(data: gsply.GSData) -> Splats:
+def _gsply() -> Any:
+    """Imported only when needed, since that fails where numba finds no folder to write in."""
+    import gsply
+
+    return gsply
+
+
+def _of(data: Any) -> Splats:
     shine = np.zeros((len(data.means), 0, 3)) if data.shN is None else data.shN
     others = data.scales, data.quats, data.opacities, data.sh0, shine
     return Splats(np.array(data.means, float), *(np.ascontiguousarray(array, np.float32) for array in others))

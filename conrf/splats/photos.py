@@ -76,12 +76,11 @@ def _cameras(path: Path, splats: Splats, scene: bool, up: str | None, clip: Clip
 def _photo(splats: Splats, camera: Camera) -> tuple[Image.Image, np.ndarray]:
     """Premultiplied, which is how it looks on the black that scenes are trained on; and world points [P, 3]."""
     fine = camera.resized(FINER * camera.width, FINER * camera.height)
-    raster, colours = Raster(splats, fine), np.empty_like(splats.base)
+    distance = np.quantile(np.linalg.norm(splats.means[:: len(splats) // 1000 + 1] - camera.position, axis=1), 0.25)
+    raster, colours = Raster(splats, fine, distance), np.empty_like(splats.base)
     colours[raster.shown] = splats[raster.shown].colours(camera.position)
     drawn = raster.draw(colours)
-    picture = Image.frombytes(
-        "RGBa", fine.size, (np.minimum(drawn, drawn[..., 3:]) * 255 + 0.5).astype(np.uint8).tobytes()
-    )
+    picture = Image.frombytes("RGBa", fine.size, np.uint8(np.minimum(drawn, drawn[..., 3:]) * 255 + 0.5).tobytes())
     depths, alphas = (each[::POINT_EVERY, ::POINT_EVERY] for each in raster.surface())
     pixels = np.argwhere(alphas > 0.9)[:, ::-1] * POINT_EVERY + 0.5
     points = fine.slopes(pixels) * depths[alphas > 0.9, None]

@@ -9,21 +9,8 @@ import numpy as np
 import torch
 
 from ..camera import Camera
-from ..field.simd import (
-    LANES,
-    exp,
-    if_positive,
-    in_parallel,
-    inline,
-    item,
-    kernel,
-    load,
-    prefetch,
-    smaller,
-    splat,
-    store,
-    total,
-)
+from ..field import simd
+from ..field.simd import LANES, if_positive, in_parallel, inline, item, kernel, load, prefetch, store
 from .value import Splats
 
 f = np.float32
@@ -31,17 +18,18 @@ BLOCK, BAND = 4, 64  # pixels
 ACROSS, DOWN = np.arange(LANES, dtype=f) % BLOCK + f(0.5), np.arange(LANES, dtype=f) // BLOCK + f(0.5)
 BLUR = 0.3  # square pixels added to every ellipse
 REACH, DENSEST = 8.0, 0.99  # the square of the deviations at which a splat ends, and its greatest alpha
+NEAR = 0.05  # of the distance to the subject. Trainers see nothing nearer, and leave litter there.
 BEYOND = 1.4  # times the picture's half sides: splats centred farther out are dropped, as viewers drop them
 
 
 class Raster:
-    """Splats as one camera sees them."""
+    """Splats as one camera sees them, whose subject is `distance` away."""
 
-    def __init__(self, splats: Splats, camera: Camera, blur: float = BLUR) -> None:
+    def __init__(self, splats: Splats, camera: Camera, distance: float = 0, blur: float = BLUR) -> None:
         self.camera, count = camera, len(splats)
         self.ellipses, self.depths = np.empty((count, 8), f), np.empty(count, f)
         rows = np.zeros((count, 2), np.int16)
-        numbers = tuple(map(f, (camera.fx, camera.fy, camera.cx, camera.cy, *camera.size, blur)))
+        numbers = tuple(map(f, (camera.fx, camera.fy, camera.cx, camera.cy, *camera.size, NEAR * distance, blur)))
         lens = np.array(camera.pose[:, :3], f, order="C"), np.array(camera.position, float), numbers
         arrays = splats.means, splats.axes, splats.logits, self.ellipses, self.depths, rows
         in_parallel(lambda _, span: _project(lens, *(array[span] for array in arrays)), count)
@@ -58,7 +46,8 @@ class Raster:
         """Premultiplied RGBA, float32 [H, W, 4], of splats with these `colours` [N, 3]."""
         blocks = self._blocks(4)
         self._each_band(lambda band: _draw(self.bands[band], self.ellipses, colours, band * BAND, blocks[band]))
-        return self._pixels(blocks)[: self.camera.height, : self.camera.width]
+        pixels = blocks.transpose(0, 1, 4, 2, 5, 3).reshape(len(blocks) * BAND, -1, 4)
+        return pixels[: self.camera.height, : self.camera.width]
 
     def surface(self) -> tuple[np.ndarray, np.ndarray]:
         """Each pixel's depth, as a mean of disparities, and its alpha. Both are [H, W]."""
@@ -83,9 +72,6 @@ class Raster:
     def _blocks(self, channels: int) -> np.ndarray:
         return np.zeros((len(self.bands), BAND // BLOCK, -(-self.camera.width // BLOCK), channels, BLOCK, BLOCK), f)
 
-    def _pixels(self, blocks: np.ndarray) -> np.ndarray:
-        return blocks.transpose(0, 1, 4, 2, 5, 3).reshape(len(blocks) * BAND, -1, blocks.shape[3])
-
     def _each_band(self, work: Any) -> None:
         in_parallel(lambda _, span: list(map(work, range(len(self.bands))[span])), len(self.bands))
 
@@ -102,12 +88,12 @@ def _in_camera(turn: Any, x: Any, y: Any, z: Any) -> Any:
 @kernel
 def _project(lens: Any, means: Any, axes: Any, logits: Any, ellipses: Any, depths: Any, rows: Any) -> None:
     """An ellipse is its centre, its half width and height, three factors of its exponent, and its opacity."""
-    turn, eye, (fx, fy, cx, cy, width, height, blur) = lens
+    turn, eye, (fx, fy, cx, cy, width, height, near, blur) = lens
     for n in range(len(means)):
         x, y, depth = _in_camera(turn, f(means[n, 0] - eye[0]), f(means[n, 1] - eye[1]), f(means[n, 2] - eye[2]))
         depths[n], zoom = depth, f(1) / max(depth, f(1e-30))
         column, row = x * zoom * fx + cx, y * zoom * fy + cy
-        if depth <= 0 or max(abs(column / width - f(0.5)), abs(row / height - f(0.5))) > f(BEYOND / 2):
+        if depth <= near or max(abs(column / width - f(0.5)), abs(row / height - f(0.5))) > f(BEYOND / 2):
             continue
         a, b, c = blur, f(0), blur
         for i in range(3):
@@ -142,7 +128,7 @@ def _span(centre: Any, half: Any, blocks: Any) -> Any:
 def _alphas(ellipse: Any, left: Any, top: Any) -> Any:
     x, y = load(ACROSS, 0) + (f(left) - ellipse[0]), load(DOWN, 0) + (f(top) - ellipse[1])
     power = x * (x * ellipse[4] + y * ellipse[5]) + y * y * ellipse[6]
-    return if_positive(power + f(REACH / 2), smaller(exp(power) * ellipse[7], f(DENSEST)), f(0))
+    return if_positive(power + f(REACH / 2), simd.smaller(simd.exp(power) * ellipse[7], f(DENSEST)), f(0))
 
 
 @kernel
@@ -166,7 +152,7 @@ def _gather(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any, sums
     rows, columns = blocks.shape[:2]
     for place in range(len(order)):
         ellipse, colour = _next(order, place, ellipses, colours)
-        red = green = blue = denser = shown = splat(0)
+        red = green = blue = denser = shown = simd.splat(0)
         for i in _span(ellipse[1] - f(top), ellipse[3], rows):
             for j in _span(ellipse[0], ellipse[2], columns):
                 at = (i * columns + j) * 6 * LANES
@@ -180,4 +166,4 @@ def _gather(order: Any, ellipses: Any, colours: Any, top: Any, blocks: Any, sums
                 red, green, blue = red + weights * r, green + weights * g, blue + weights * b
                 denser, shown = denser + own - behind * alphas / (1 - alphas), shown + weights
         for i, lanes in enumerate((red, green, blue, denser, shown)):
-            sums[place, i] = total(lanes)
+            sums[place, i] = simd.total(lanes)

@@ -68,7 +68,7 @@ def backdrop(splats: Splats, centre: np.ndarray) -> Splats:
 
 def _holes(scene: Scene, splats: Splats, camera: Camera, depths: np.ndarray, opacity: np.ndarray) -> np.ndarray:
     """bool [H, W]: where the background, or something beyond the surface at `depths`, shows through the splats."""
-    drawn, alpha = Raster(splats, camera, BLUR / 4).surface()  # as sharp as at twice the size
+    drawn, alpha = Raster(splats, camera, blur=BLUR / 4).surface()  # as sharp as at twice the size
     leaking = alpha < np.where(minimum_filter(opacity, 3) > 0.9, opacity - LEAK, 0.3)
     return (opacity > 0.5) & (leaking | (1 / depths - 1 / drawn > GAP / scene.orbit.distance))
 
@@ -95,7 +95,7 @@ def _discs(camera: Camera, depths: np.ndarray, opacity: np.ndarray, chosen: np.n
     others = (
         np.log(sizes * depths / camera.fx),
         turns.as_quat(canonical=True, scalar_first=True),
-        logit(OPACITY * opacities**2),
+        logit(OPACITY * opacities.clip(0.1, 1) ** 2),
         np.zeros((len(x), 3)),
         np.zeros((len(x), 0, 3)),
     )

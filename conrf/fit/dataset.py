@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ..camera import Camera
+from ..errors import InputError
 from ..field.grid import dilate
 from ..progress import track
 from .capture.photo import IGNORED, Capture, Photo, reduced, spread, turned
@@ -34,6 +35,8 @@ class Dataset:
         for name, part in zip(track(training + waiting, "Reading photos"), np.split(rgba, ends[:-1]), strict=True):
             pixels[name] = part.reshape(cameras[name].height, -1, 4)
             pixels[name][:] = photos[name].pixels(cameras[name], photos[name].turns)
+        if any(all((pixels[name][..., 3] == IGNORED).all() for name in names) for names in (training, waiting)):
+            raise InputError("The masks hide the whole of the photos. They must be white where a photo is to be used.")
         return cls(photos, cameras, training, waiting, pixels, rgba)
 
     def joined(self) -> "Dataset":

@@ -74,7 +74,7 @@ def _run(grid: Grid, exposures: np.ndarray, pixels: Pixels, rounds: list[Round],
 
 def _rounds(layout: Layout, effort: Effort, scale: float, data: Dataset) -> list[Round]:
     kind = layout.space.kind
-    support = min(len(data.training) / ENOUGH_PHOTOS, 1) if layout.space.contracted else 1
+    support = min(max(len(data.training) / ENOUGH_PHOTOS, 0.15), 1) if layout.space.contracted else 1
     lesson = replace(LESSONS[kind], expectation=LESSONS[kind].expectation / support)
     x, y, z = texels = np.maximum(layout.pixels * DETAIL[kind] * min(effort.detail * scale, MAX_DETAIL), 16)
     most = MAX_TEXELS[kind] * effort.detail**2 * support**0.5

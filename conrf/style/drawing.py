@@ -12,7 +12,7 @@ from .value import Style
 
 OPPONENT = (LUMA, (0.5, -0.42, -0.08), (-0.17, -0.33, 0.5))  # from RGB to tone and two axes of chroma
 TONE_GAINS = (0.03, 0.042, 0.036, 0.018, 0.0)  # the first step at full, half, ... resolution
-CHROMA_GAINS = (0.0, 0.002, 0.005, 0.008, 0.007)
+CHROMA_GAINS = (0.0, 0.002, 0.004, 0.006, 0.005)
 MOMENTUM, EVENNESS, REACH = 0.78, 0.3, 16
 SMOOTHNESS = (0.3, 0.8)  # a style's `smooth`, from where less is drawn to where it is only graded
 FLATTENING, EDGE = (0.18, 0.22, 0.22), 0.02  # diffusion of tone and chroma, and the contrast at which it slows

@@ -68,7 +68,8 @@ def refine_keys(
     sizes = {k: size for k in order if (size := float((bare[k] * content.weight[k]).sum()) / WHOLE_KEY)}
     keys, colours = start, style.colours().to(start.device)
     if "text" in shares:
-        goal, keys = Goal(painter.guide, style.prompts), underpainting(start, content, text_share * bold)
+        goal = Goal(painter.guide, style.prompts)
+        keys = underpainting(start, content, text_share * bold, style.own_colours)
     if "picture" in shares:
         wanted = style_grams(style, painter.vgg)
 

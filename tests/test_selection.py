@@ -184,7 +184,9 @@ def test_a_mask_on_the_first_frame_takes_the_far_side_too(fruit):
     assert min(map(iou, fruit(Selection(mask=Image.fromarray(apple[0]))), apple)) > 0.85
 
 
-def test_beside_an_isolated_object_there_is_nothing_to_select(model):
+def test_an_isolated_object_is_whole_and_has_nothing_beside_it(model):
+    solid = model.render("chair", frames=1, size=64).min(3) < 200
+    assert (model.mask("chair", "the chair", frames=1, size=64)[solid] > 0.3).mean() > 0.98
     with pytest.warns(Notice, match="the background"):
         assert not model.mask("chair", "the background", frames=1, size=64).any()
     with pytest.warns(Notice, match="Nothing is selected"):

@@ -22,6 +22,7 @@ PRESENT, PLAINLY_PRESENT = -3.5, -6.5  # the score at which a thing is there, an
 STANDS_OUT, LEAST_SHARE = 3.0, 0.535  # it is also there with this standing, if that is this share of the best word's
 KIN_STUFF, KIN_WHOLE = 0.6, 3.5  # how far below the best region one that touches it may score, to be more of it
 MATCH = 0.7  # for a plural: the share of the highest standing that makes a match
+MOST = 0.6  # a phrase that takes this share of an isolated object names all of it
 NUDGE = 2.0  # by how much a threshold of -1 lowers the limits on scores
 
 
@@ -54,12 +55,15 @@ def rivals(clip: Clip, features: np.ndarray) -> np.ndarray:
 
 def _named(regions: Regions, clip: Clip, text: str, threshold: float, isolated: bool) -> tuple[Choice, np.ndarray]:
     """With each piece's score [P]. An `isolated` object is all subject."""
-    phrase, chosen, scores = bare(text), [], np.zeros(len(regions.piece_areas))
+    chosen: list[int] = []
+    phrase, scores = bare(text), np.zeros(len(regions.piece_areas))
     inverted = phrase in EVERYTHING + (SUBJECT if isolated else BACKGROUND)
     if len(regions.members) and phrase not in EVERYTHING + SUBJECT + BACKGROUND:
         chosen, scores = _matches(regions, _embed(clip, [phrase])[0], phrase, NUDGE * max(-threshold, 0))
     elif len(regions.members) and phrase not in EVERYTHING and not isolated:
         chosen = subject(regions)
+    if isolated and chosen and regions.piece_areas @ regions.union(chosen) > MOST * regions.areas.max():
+        chosen, inverted = [], True
     pieces = regions.union(chosen) ^ inverted
     if threshold > 0 and pieces.any():  # give up the pieces that score least, up to half of the area
         areas = regions.piece_areas * pieces

@@ -50,6 +50,10 @@ class Regions:
         lengths = sparse.csr_array((np.ones(len(a), np.float32), (a, b)), (len(self.piece_areas),) * 2)
         return lengths + lengths.T
 
+    def pieces_of(self, which: list[int] | np.ndarray) -> np.ndarray:
+        """bool [P]: those in any of these regions."""
+        return self.members[which].sum(0) > 0
+
     def share_in(self, pieces: np.ndarray) -> np.ndarray:
         """[R]: how much of each region lies in `pieces` [P] or, if those are numbers, their mean over it."""
         return self.matrix @ (pieces * self.piece_areas) / self.areas
@@ -61,7 +65,7 @@ class Regions:
 
     def gather(self, chosen: list[int], others: np.ndarray, gains: Any = 1, *, touching: bool) -> list[int]:
         """`chosen`, and each of the `others` whose new pieces bring `gains` [P] and, if asked, touch the rest."""
-        pieces = self.members[chosen].any(0)
+        pieces = self.pieces_of(chosen)
         for other in (*others, *others):  # one may come to touch the rest only through a later one
             new = self.members[other] & ~pieces
             areas = self.piece_areas * new
@@ -72,9 +76,9 @@ class Regions:
 
     def union(self, chosen: list[int]) -> np.ndarray:
         """bool [P]: the pieces of the `chosen` regions, and the whole of each small thing that they mostly cover."""
-        pieces = self.members[chosen].any(0)
+        pieces = self.pieces_of(chosen)
         small = (self.support > THING) & (self.areas < self.piece_areas @ pieces / 5)
-        return pieces | self.members[small & (self.share_in(pieces) > 0.5)].any(0)
+        return pieces | self.pieces_of(small & (self.share_in(pieces) > 0.5))
 
     def weights(self, chosen: list[int]) -> np.ndarray:
         """[2, V]: what a view's vote counts against the `chosen` regions, and for them.

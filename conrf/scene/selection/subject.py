@@ -24,7 +24,7 @@ def subject(regions: Regions) -> list[int]:
         if on_main.any():
             behind[number] = depths > np.quantile(depths[on_main], 0.85)
     things = regions.support > THING
-    surfaces = regions.members[things & (cut_off > SURFACE)].any(0)
+    surfaces = regions.pieces_of(things & (cut_off > SURFACE))
     near = (cut_off < WHOLE) & (regions.share_in(surfaces) < 0.5) & (_totals(regions, behind) < regions.areas / 2)
     beside = near & things & (regions.areas > LEAST_SIZE * regions.areas[main])
     chosen = regions.gather([main], np.flatnonzero(beside), touching=False)

@@ -79,8 +79,8 @@ def _as_png(source: Picture) -> bytes:
         raise InputError(f"The mask must be a path or a PIL image, not {type(source).__name__}.")
     with opened(source) as image:  # of a cut-out, or of strokes on a clear layer, the mask is what is opaque
         alpha = ImageOps.exif_transpose(image).convert("RGBA").getchannel("A") if image.has_transparency_data else None
-    grey = alpha if alpha and np.min(alpha) < 128 else load_picture(source).convert("L")
-    brightest = np.max(grey)  # label pictures mark things with 1, not 255
+    grey = alpha if alpha and np.asarray(alpha).min() < 128 else load_picture(source).convert("L")
+    brightest = int(np.asarray(grey).max())  # label pictures mark things with 1, not 255
     if not brightest:
         raise InputError("The mask is empty. Paint what to select in white.")
     mask, png = grey.point(lambda level: 255 * (2 * level > brightest)), BytesIO()

@@ -20,7 +20,7 @@ from .raster import Raster
 from .value import Splats, spiral
 
 VIEWS, SAMPLE = 112, 50_000
-OBJECT_HEIGHTS, SCENE_HEIGHTS = (-0.8, 0.32, 0.98), (0.1, 0.36, 0.7)  # sines of the lowest, middle and highest views
+OBJECT_HEIGHTS, SCENE_HEIGHTS = (-0.8, 0.32, 0.98), (0.2, 0.42, 0.72)  # sines of the lowest, middle and highest views
 OBJECT_DISTANCE, MARGIN = 3.0, 1.08  # times an object's radius, and times its outline
 STRAYS = 0.002  # the share of an object's splats that may lie outside the picture
 SCENE_LENS = Camera(np.eye(3, 4), 400, 300, 330, 330, 200, 150)
@@ -79,16 +79,20 @@ def around_object(
 def around_subject(splats: Splats, up: np.ndarray) -> list[Camera]:
     """The subject is where splats are densest. The cameras stand where there is most room, as a person would have."""
     points = core = _sample(splats).means
-    for _ in range(3):
-        radii = np.linalg.norm(core - (centre := np.median(core, 0)), axis=1)
+    for _ in range(2):
+        radii = np.linalg.norm(core - np.median(core, 0), axis=1)
         core = core[radii <= np.median(radii)]
-    tree, (nearest, farthest) = KDTree(points), np.quantile(np.linalg.norm(points - centre, axis=1), [0.05, 0.8])
+    centre = np.median(core, 0)
+    centre += up * np.quantile((core - centre) @ up, [0.02, 0.98]).mean()  # since most of the core is ground
+    tree, radii = KDTree(points), np.linalg.norm(points - centre, axis=1)
 
     def room(distance: float) -> np.ndarray:
         eyes = np.array(_poses(centre, distance, up, VIEWS, SCENE_HEIGHTS))[:, :, 3]
         return tree.query(eyes, [min(20, len(points))])[0][:, 0] / distance
 
-    distance = max(np.geomspace(nearest, farthest, 24), key=lambda distance: np.quantile(room(distance), 0.25))
+    distances = np.geomspace(*np.quantile(radii, [0.3, 0.85]), 24)
+    freedom = np.array([np.quantile(room(distance), 0.25) for distance in distances])
+    distance = np.median(distances[freedom >= 0.75 * freedom.max()])
     poses, rooms = _poses(centre, distance, up, VIEWS, SCENE_HEIGHTS), room(distance)
     return [
         replace(SCENE_LENS, pose=pose) for pose, own in zip(poses, rooms, strict=True) if own > np.median(rooms) / 3

@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -15,6 +17,9 @@ class Notice(UserWarning):
     """The work was done, but not quite as asked: a prompt was cut, or a phrase selected nothing."""
 
 
+_reader: ContextVar[tuple[Callable[[str], object], set[str]] | None] = ContextVar("reader", default=None)
+
+
 def check_range(name: str, value: float, low: float, high: float) -> None:
     if not isinstance(value, Real) or not low <= value <= high:
         raise InputError(f"{name[0].upper()}{name[1:]} must be a number from {low} to {high}, not {value!r}.")
@@ -22,17 +27,22 @@ def check_range(name: str, value: float, low: float, high: float) -> None:
 
 @contextmanager
 def noticing(report: Callable[[str], object]) -> Iterator[None]:
-    """Pass each different Notice to `report`, once. Other warnings are shown as usual."""
-    seen: set[str] = set()
-    usual = warnings.showwarning
-
-    def show(message: Warning | str, *where: Any) -> None:
-        if not isinstance(message, Notice):
-            usual(message, *where)
-        elif str(message) not in seen:
-            seen.add(str(message))
-            report(str(message))
-
-    with warnings.catch_warnings(action="always", category=Notice):
-        warnings.showwarning = show  # type: ignore[assignment]
+    """Pass each different Notice of this thread to `report`, once. Other warnings are shown as usual."""
+    # The hook stays, because putting the old one back would take it from other threads.
+    if getattr(warnings.showwarning, "func", None) is not _show:
+        warnings.showwarning = partial(_show, warnings.showwarning)  # type: ignore[assignment]
+    warnings.simplefilter("always", Notice)
+    token = _reader.set((report, set()))
+    try:
         yield
+    finally:
+        _reader.reset(token)
+
+
+def _show(usual: Callable[..., None], message: Warning | str, *where: Any) -> None:
+    if not isinstance(message, Notice) or (reader := _reader.get()) is None:
+        return usual(message, *where)
+    report, seen = reader
+    if str(message) not in seen:
+        seen.add(str(message))
+        report(str(message))

@@ -19,8 +19,31 @@ import huggingface_hub.hf_api
 import imageio_ffmpeg
 import numpy as np
 import psutil
+from gradio_client import Client
 
 from conrf.io import hub
+
+SMALL = {"frames": 3, "size": 160}
+QUICK_APP = """
+import os, runpy, sys, tempfile, time
+import conrf, conrf.app.examples, conrf.style.refine
+from conrf.progress import track
+
+def holdable(work, function, folder=os.path.dirname(tempfile.gettempdir())):
+    def held(*arguments, **options):
+        with tempfile.NamedTemporaryFile(prefix=f"held {{work}} ", dir=folder):
+            while os.path.exists(f"{{folder}}/hold {{work}}"):
+                time.sleep(*track([0.05], "Holding"))
+        return function(*arguments, **options)
+    return held
+
+conrf.ConRF.fit, conrf.Painting.save = holdable("fit", conrf.ConRF.fit), holdable("refinement", conrf.Painting.save)
+conrf.app.examples.OPENING.update({small})
+conrf.style.refine.EFFORT, conrf.style.refine.WATCH_EVERY = 0.002, 1
+{before}
+sys.argv = {argv}
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
 
 
 def read_video(path):
@@ -185,3 +208,22 @@ def stand_in_hub(monkeypatch, cache):
         monkeypatch.setattr(huggingface_hub.hf_api.api, "endpoint", stand_in.url)
         hub._fetch.cache_clear()
         yield stand_in
+
+
+def quick_app(script, *arguments, before=""):
+    """Arguments for Python that run the app's `script` with tiny videos on its page, and short refinements."""
+    return ["-c", QUICK_APP.format(small=SMALL, before=before, argv=[str(script), *arguments])]
+
+
+@contextmanager
+def holding(server, work):
+    """No "fit" or "refinement" of a `quick_app` ends within the block. Yields a test of whether one is being held."""
+    (hold := server.folder / f"hold {work}").touch()
+    try:
+        yield lambda: any(server.folder.glob(f"held {work} *"))
+    finally:
+        hold.unlink()
+
+
+def connect(server):
+    return Client(server.url, verbose=False, analytics_enabled=False, download_files=server.folder / "downloads")

@@ -5,19 +5,19 @@ from urllib.parse import parse_qsl, urlsplit
 
 import psutil
 import pytest
-from gradio_client import Client
+from gradio_client import handle_file
 from gradio_client.exceptions import AppError
-from servers import app_process, serving, shows, wait_for
+from servers import SMALL, app_process, connect, holding, quick_app, read_video, serving, shows, wait_for
 
 from conrf.cli.publish import publish
+from conrf.io.hub import shipped
 
-SMALL = {"frames": 3, "size": 160}
 WITHOUT_CUDA = """
-import os, runpy, spaces.zero.torch as gpu
+import spaces.zero.torch as gpu
 gpu.init = gpu.move = lambda *args, **options: None
-import conrf
 assert conrf.__file__.startswith(os.getcwd())
-runpy.run_path("app.py")
+conrf.app.examples.OPENING.update(refine=False)
+conrf.app.server.SWEEP_EVERY = 1000
 """
 
 
@@ -37,13 +37,14 @@ class Scheduler:
 
 
 @pytest.mark.skipif(not os.path.exists("/proc/self/cgroup"), reason="the spaces package needs Linux")
-def test_the_space_works_on_zero_gpu(model, tmp_path):
+def test_only_refinement_spends_quota(model, tmp_path):
     _, space = publish("me/conrf", ["flower"], space="me/conrf", dry_run=tmp_path / "dry")
-    scheduler, fire = Scheduler(), model.style(text="fire")
+    scheduler, oil = Scheduler(), shipped("examples/styles/oil.jpg")
+    instant = model.render("flower", model.style(image=oil), **SMALL)
     with serving(scheduler.answer) as url:
         env = {"SPACES_ZERO_GPU": "true", "SPACES_ZERO_DEVICE_API_URL": url, "CONRF_FIT": "0", "HF_HUB_OFFLINE": "1"}
-        with app_process(["-c", WITHOUT_CUDA], tmp_path, cwd=space, **env) as server:
-            client = Client(server.url, verbose=False, analytics_enabled=False, download_files=tmp_path)
+        with app_process(quick_app("app.py", before=WITHOUT_CUDA), tmp_path, cwd=space, **env) as server:
+            client = connect(server)
             endpoints = client.view_api(print_info=False, return_format="dict")["named_endpoints"]
             defaults = {
                 each["parameter_name"]: each["parameter_default"] for each in endpoints["/stylize"]["parameters"]
@@ -51,27 +52,38 @@ def test_the_space_works_on_zero_gpu(model, tmp_path):
             assert "/fit" not in endpoints and defaults["refine"] and scheduler.asked("/startup-report")
 
             def stylize(**form):
-                return client.submit(api_name="/stylize_local", **{"select": "flower", "refine": False} | SMALL | form)
+                return client.submit(api_name="/stylize", **{"image": handle_file(oil)} | SMALL | form)
 
-            with pytest.raises(AppError, match="Describe a style"):
-                stylize().result()
-            assert not scheduler.asked("/schedule")  # bad input costs no quota
+            with pytest.raises(AppError, match="not a picture"):
+                stylize(image=handle_file(__file__)).result()
+            assert shows(stylize(refine=False).result()[0], instant)
+            client.predict(text="fire", api_name="/save_style")
+            client.predict(select="the flower", api_name="/select")
+            example = stylize(image=None, text="a pencil sketch").result()[0]
+            with holding(server, "refinement"):  # it would never end, if it were refined again
+                assert stylize(image=None, text="a pencil sketch").result()[0] == example
+            assert not scheduler.asked("/schedule")
 
-            wanted = model.render("flower", fire, select="flower", **SMALL)
-            assert shows(stylize(text="fire").result()[0], wanted, model.render("flower", **SMALL))
-            assert "a bicycle" in stylize(text="fire", select="a bicycle").result()[-1]
-            [worker] = [int(query["pid"]) for query in scheduler.asked("/allow")]
-            assert psutil.Process(worker).ppid() == server.pid
-
-            long = stylize(text="fire", refine=True, frames=120, size=1008)
-            wait_for(lambda: long.outputs())
-            long.cancel()
-            wait_for(lambda: len(scheduler.asked("/release")) == 3)
+            refined = read_video(stylize().result()[0])
+            assert shows(stylize(refine=False).result()[0], instant, refined)
+            stylize(strength=0.5, frames=4).result()  # from the same painting
+            [asked], [allowed] = scheduler.asked("/schedule"), scheduler.asked("/allow")
+            assert int(asked["durationSeconds"]) <= 60 and psutil.Process(int(allowed["pid"])).ppid() == server.pid
 
             scheduler.idle = False  # the next call gets a new fork
-            assert shows(stylize(text="fire").result()[0], wanted) and len(scheduler.asked("/allow")) == 2
+            with holding(server, "refinement") as refining:
+                cancelled = stylize(stroke_size=3)
+                wait_for(lambda: refining() and cancelled.outputs())
+                cancelled.cancel()
+                wait_for(lambda: len(scheduler.asked("/release")) == len(scheduler.asked("/allow")) == 2)
+
             scheduler.quota = 10
-            with pytest.raises(AppError, match="GPU limit"):
-                stylize(text="fire").result()
+            with holding(server, "refinement") as refining:
+                on_cpu = stylize(stroke_size=3)
+                wait_for(refining)
+                video, *_, notices = stylize(keep_colours=True).result()
+                assert "This is the instant look" in notices and "GPU limit" in notices
+                assert shows(video, model.render("flower", model.style(image=oil), keep_colours=True, **SMALL), instant)
+            assert "The CPU refines it instead" in on_cpu.result()[-1]
             client.close()
     assert "Traceback" not in (tmp_path / "log").read_text()

@@ -1,4 +1,8 @@
-"""The web app: a thin shell on the API. `page` is what visitors see, and `jobs` is what the model does for them."""
+"""The web app: a thin shell on the API.
+
+The `studio` does each `order` as a `job`, which outlives the request that began it. The `page` shows how a visitor's
+jobs stand, and the `endpoints` follow them for programs.
+"""
 
 from .server import launch
 

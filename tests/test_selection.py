@@ -124,6 +124,14 @@ def test_an_edge_moves_onto_the_outline_and_specks_go():
     assert ((snapped(rough, view) > 127) == thing).mean() > 0.997 > (rough == thing).mean()
 
 
+def test_a_click_on_the_very_edge_only_touches_up():
+    thing, everything = np.zeros((100, 100), bool), np.ones((100, 100), bool)
+    thing[40:60, 40:60] = True
+    touched = clicks._in_proportion(thing, everything, 50, 62)
+    assert touched[50, 62] and thing.sum() < touched.sum() < 2 * thing.sum()
+    assert clicks._in_proportion(thing, everything, 50, 80).all()
+
+
 def test_the_lens_model_is_the_fields_own(model):
     space, camera = model.open("fruit").field.space, Camera(np.eye(3, 4), 40, 30, 35, 36, 21, 14)
     bent = replace(camera, distortion=(0.1, -0.05, 0.01, -0.02, 0.01))

@@ -17,6 +17,7 @@ from .value import Click
 
 INSIDE = 0.8  # the share of what a view sees of a region that a mask must cover, to stand for that region
 LEAST_GAIN = 0.02  # of the mask, for one more region to be taken
+EDGE, SWEEPING = 5, 4  # pixels from a mask's edge, and the factor on its area that a click there may not exceed
 SIZE_FAVOUR = 0.1  # against an outline's confidence, for each e-fold of its area: a click means a whole thing
 
 
@@ -98,12 +99,21 @@ def after_click(
     if sketch.mask.any():
         if not keep:  # the thing that was clicked, not all of the selection that it is a part of
             merit -= masks.sum((1, 2)) < 0.1 * sketch.mask.sum()
-        return Sketch(masks[merit.argmax()])
+        return Sketch(_in_proportion(sketch.mask, masks[merit.argmax()], rows[-1], columns[-1]))
     # SAM has little confidence in whole things, so the other views' agreement counts as much.
     merit = np.maximum(merit, [_support(outline, canvas, regions) for outline in outlines])
     areas = outlines.mean((1, 2))
     best = int((merit + SIZE_FAVOUR * np.log(areas) - (areas > 0.6) / 2).argmax())
     return Sketch(masks[best], logits[best] if keep else None)
+
+
+def _in_proportion(before: np.ndarray, after: np.ndarray, row: int, column: int) -> np.ndarray:
+    """`after`, unless a click on the very edge of `before` has changed it wholesale: that meant a touch-up."""
+    rows, columns = np.ogrid[: before.shape[0], : before.shape[1]]
+    distances = np.hypot(rows - row, columns - column)
+    on_edge = (before[distances <= EDGE] != before[row, column]).any()
+    sweeping = max(before.sum(), after.sum()) > SWEEPING * min(before.sum(), after.sum())
+    return np.where(distances <= 2 * EDGE, after, before) if on_edge and sweeping else after
 
 
 def _is_correction(before: np.ndarray, after: np.ndarray, keep: bool) -> bool:

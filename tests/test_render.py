@@ -37,9 +37,9 @@ def blueness(pixels):
 
 def test_the_shipped_files_keep_to_their_sizes(model):
     sizes = [path.stat().st_size for path in model.repository.weights.rglob("*") if path.is_file()]
-    assert model.scenes == ["chair", "fern", "flower", "fruit", "horns"]
+    assert model.scenes == ["chair", "fern", "flower", "fruit", "garden", "horns"]
     assert max(sizes) <= 12e6
-    assert sum(sizes) <= 55e6
+    assert sum(sizes) <= 70e6
 
 
 @pytest.mark.parametrize(("size", "shape"), [(120, (90, 120)), ((333, 251), (252, 332)), ((40, 90), (90, 40))])

@@ -13,7 +13,7 @@ from ..io.tensors import pack, read_tensors, unpack, write_tensors
 from ..style.detail import Grain
 
 KIND, VERSION = "painting", 1
-MOST_KEYS, LARGEST_KEY = 64, 2048
+MOST_KEYS, LARGEST_KEY = 32, 2048
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -30,7 +30,7 @@ RIVAL = 0.7  # a runner-up with this share of the owner's claim starts to blend 
 DETOURS = np.array(
     [(0, 0, 1), *((x * far, y * far, 0.002) for far in (12, 28) for x, y in pairwise((1, 0, -1, 0, 1)))], f
 )
-HOPELESS = 1e-5  # a claim so weak that the point is surely hidden
+WEAK, HOPELESS = 3e-4, 1e-5  # claims so weak that another key may do better, and that the point is surely hidden
 RIPPLING = 2.0  # frames so much finer than the keys would show the noise in depth as ripples in the paint
 PLAIN, SEAM, EDGE = range(3)  # a block lies in one key; in several, on one surface; or on several surfaces
 
@@ -49,7 +49,7 @@ class Taps:
         origins, rays, outline = field.outline(camera)
         if camera.fx > RIPPLING * keys.cameras[0].fx:
             _calm(outline, SMOOTH / field.depth_pixels)
-        corners = _taps_of(field, keys, rays, outline).reshape(*origins.shape[:2], 2 * TAP)
+        corners = _taps_of(field, keys, rays, outline, np.full(len(rays), -1)).reshape(*origins.shape[:2], 2 * TAP)
         kinds = np.empty((len(origins) - 1, origins.shape[1] - 1), np.uint8)
         _sort_blocks(corners, outline, field.isolated, f(SMOOTH / field.depth_pixels), kinds)
         i, j = kinds.nonzero()
@@ -62,7 +62,10 @@ class Taps:
         retraced = rays.reshape(len(i), LANES, RAY_FLOATS)[edges]
         retraced[..., START] = np.maximum(retraced[..., START], field.starts(outline)[i, j][edges, None])
         traced[edges] = field.tracer.trace(retraced.reshape(-1, RAY_FLOATS), False, HASTE).reshape(traced[edges].shape)
-        return cls(camera, corners, numbers, _taps_of(field, keys, rays, traced).reshape(len(i), LANES, 2 * TAP))
+        owners = 1 << (corners[..., KEY_AND_WEIGHT::TAP] >> 8).astype(np.int64)
+        likely = np.bitwise_or.reduce([owners[i + y, j + x, tap] for y, x, tap in np.ndindex(2, 2, 2)])
+        blocks = _taps_of(field, keys, rays, traced, likely.repeat(LANES))
+        return cls(camera, corners, numbers, blocks.reshape(len(i), LANES, 2 * TAP))
 
     @property
     def arrays(self) -> tuple[np.ndarray, ...]:
@@ -91,13 +94,13 @@ def _calm(outline: np.ndarray, smooth: float) -> None:
     outline[..., FRONT : BACK + 1] += (calmer - depth)[..., None]
 
 
-def _taps_of(field: Field, keys: Keys, rays: np.ndarray, traced: np.ndarray) -> np.ndarray:
-    """[N, 2 * TAP]."""
+def _taps_of(field: Field, keys: Keys, rays: np.ndarray, traced: np.ndarray, likely: np.ndarray) -> np.ndarray:
+    """[N, 2 * TAP]. `likely` [N] has a bit for each key that is tried first; the others only if those claim little."""
     traced, taps = traced.reshape(-1, traced.shape[-1]), np.empty((len(rays), 2 * TAP), np.uint16)
     exactness = f(EXACTNESS**2 if field.isolated else 1)
     scene = keys.projections, keys.surface, keys.ranks, field.space.folding, field.pixels, exactness
     settings = field.isolated, f(SMOOTH / field.depth_pixels)
-    in_parallel(lambda _, span: _find(rays[span], traced[span], scene, *settings, taps[span]), len(rays))
+    in_parallel(lambda _, span: _find(rays[span], traced[span], likely[span], scene, *settings, taps[span]), len(rays))
     return taps
 
 
@@ -134,21 +137,22 @@ def _bid(scene: Any, k: Any, point: Any, place: Any, right: Any, down: Any, leas
 
 
 @inline
-def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
+def _owners(rays: Any, r: Any, s: Any, likely: Any, scene: Any) -> Any:
     """The two strongest claims to a point on ray r."""
     _, _, ranks, core, pixels, _ = scene
     point = unit_point(rays, r, s, core)
     x, y, z = cube_point(point, core)
     place = x * pixels[0], y * pixels[1], z * pixels[2]
     best = second = f(-1), 0, f(0), f(0)
-    for i in range(len(DETOURS)):
+    for attempt in range(len(DETOURS) + 1):
+        i, tried = max(attempt - 1, 0), likely if attempt == 0 else ~likely if attempt == 1 else -1
         right, down, worth = item(DETOURS, 3 * i), item(DETOURS, 3 * i + 1), item(DETOURS, 3 * i + 2)
-        if i and best[0] > f(HOPELESS):
+        if attempt and best[0] > f(HOPELESS if i else WEAK):
             break
         for k in range(len(ranks)):
-            least = f(RIVAL) * best[0] / (worth * ranks[k])
-            if least < 1:
-                claim, _, u, v = _bid(scene, k, point, place, right, down, least)
+            most = worth * item(ranks, k)
+            if tried >> k & 1 and f(RIVAL) * best[0] < most:
+                claim, _, u, v = _bid(scene, k, point, place, right, down, f(RIVAL) * best[0] / most)
                 if claim * worth > best[0]:
                     best, second = (claim * worth, k, u, v), best
                 elif claim * worth > second[0]:
@@ -157,7 +161,7 @@ def _owners(rays: Any, r: Any, s: Any, scene: Any) -> Any:
 
 
 @kernel
-def _find(rays: Any, traced: Any, scene: Any, isolated: Any, smooth: Any, taps: Any) -> None:
+def _find(rays: Any, traced: Any, likely: Any, scene: Any, isolated: Any, smooth: Any, taps: Any) -> None:
     to_u, to_v = f(65536 / scene[1].shape[2]), f(65536 / scene[1].shape[1])
     for r in range(len(rays)):
         whole = np.int64(min(traced[r, OPACITY] * f(257), f(255))) if isolated else 255
@@ -166,9 +170,9 @@ def _find(rays: Any, traced: Any, scene: Any, isolated: Any, smooth: Any, taps: 
         if whole:
             front, back, share = layers(traced, r, smooth)
             share = min(max(f(1.3) * share - f(0.15), f(0)), f(1)) if back > front else f(1)  # a faint layer is haze
-            first, second = _owners(rays, r, front if share > 0 else back, scene)
+            first, second = _owners(rays, r, front if share > 0 else back, likely[r], scene)
             if 0 < share < 1:
-                second = _owners(rays, r, back, scene)[0]
+                second = _owners(rays, r, back, likely[r], scene)[0]
             else:
                 share = f(1) - max(second[0] / (first[0] + f(1e-30)) - f(RIVAL), f(0)) * f(0.5 / (1 - RIVAL))
         weight = np.int64(share * f(whole) + f(0.5))

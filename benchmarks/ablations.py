@@ -1,78 +1,86 @@
 """The paper's ablations of global stylization (its Fig. 8): no mapper, no style-feature loss, no consistency loss.
 
-    python benchmarks/ablations.py IMAGES PICTURE WORK --out docs/images/ablations.jpg
+    python benchmarks/ablations.py IMAGES --out docs/images/ablations.jpg
 
-Each variant starts from the shipped decoder and a new mapper, and trains briefly with both branches on every step.
-PICTURE is then painted through the CLIP branch, in the styles of images that training did not see.
+Each variant starts from the shipped decoder and a new mapper, and trains briefly as the paper does, on images alone.
+A scene is then decoded through the CLIP branch, with no strokes, in the styles of images that training never saw.
 """
 
 import argparse
+import copy
+import tempfile
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 import torch
 from PIL import Image, ImageDraw, ImageOps
 
+from conrf import ConRF
 from conrf.io.pictures import load_picture
-from conrf.style import Painter
+from conrf.io.resume import Work
+from conrf.style import Content, Painter
 from conrf.style.losses import grams, style_grams, style_loss
-from conrf.style.pixels import to_picture, to_tensor
+from conrf.style.pixels import to_picture
 from conrf.train.library import find_images
 from conrf.train.material import Material
-from conrf.train.networks import TrainConfig, fit_branches, fit_mapper
-from conrf.train.swatches import paint_picture
+from conrf.train.networks import TrainConfig, fit_branches, new_weights
 
 ROOT = Path(__file__).parents[1]
 HELD_OUT, TILE = 24, (240, 180)
-SHORT = TrainConfig(decoder_steps=192, clip_branch_every=1)
+SHORT = TrainConfig(pictures=300, views=64, steps=150, batch=1, rate=1e-3)
 VARIANTS = {
-    "no mapper": replace(SHORT, style_feature_weight=0, decoder_steps=0),
-    "no style-feature loss": replace(SHORT, style_feature_weight=0, joint_mapper_rate=3e-4),
+    "no mapper": replace(SHORT, steps=0),
+    "no style-feature loss": replace(SHORT, style_feature_weight=0),
     "no consistency loss": replace(SHORT, consistency_weight=0),
     "all losses": SHORT,
 }
 
 
-def train_variant(material: Material, shipped: Painter, name: str) -> Painter:
-    weights = fit_mapper(material, VARIANTS[name])
-    weights.decoder.load_state_dict(shipped.weights.decoder.state_dict())
-    if name == "no mapper":  # CLIP's own numbers are read as the style's statistics
-        weights.mapper.head.weight.data = 4 * torch.eye(*weights.mapper.head.weight.shape)
-    return Painter(fit_branches(material, weights, VARIANTS[name], name), shipped.vgg, shipped.clip)
+def train_variant(material: Material, shipped: Painter, config: TrainConfig) -> Painter:
+    weights = new_weights(material, config.seed)
+    weights.decoder = copy.deepcopy(shipped.weights.decoder)
+    if not config.steps:  # CLIP's own numbers are read as the style's statistics
+        weights.mapper.head.weight.data = 4 * torch.eye(*weights.mapper.head.weight.shape, device=shipped.device)
+    return Painter(fit_branches(weights.requires_grad_(), material, config), shipped.vgg, shipped.clip)
 
 
-def score(painter: Painter, picture: torch.Tensor, image: Path) -> tuple[float, float]:
+def decoded(painter: Painter, content: Content, image: Path, via: Literal["vgg", "clip"]) -> torch.Tensor:
+    return painter.paint(content, replace(painter.style_from_image(image, via), strokes=0, own_colours=0, smooth=0))
+
+
+def score(painter: Painter, content: Content, image: Path) -> tuple[float, float]:
     """The CLIP branch's style loss, as a share of the plain picture's, and its L1 distance from the VGG branch."""
-    measured, mapped = (painter.style_from_image(image, via) for via in ("vgg", "clip"))
-    by_vgg, by_clip = (paint_picture(painter, picture, style) for style in (measured, mapped))
-    wanted = style_grams(measured, painter.vgg)
-    left, whole = (style_loss(grams(painter.vgg(x)), wanted) for x in (by_clip, picture))
+    by_vgg, by_clip = decoded(painter, content, image, "vgg"), decoded(painter, content, image, "clip")
+    wanted = style_grams(painter.style_from_image(image), painter.vgg)
+    left, whole = (style_loss(grams(painter.vgg(x)), wanted) for x in (by_clip, content.plain))
     return float(left / whole), float((by_vgg - by_clip).abs().mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("images", type=Path, help="the folder of training images")
-    parser.add_argument("picture", type=Path, help="a view of a scene")
-    parser.add_argument("work", type=Path, help="a folder for the stages of training")
+    parser.add_argument("--scene", default="flower")
     parser.add_argument("--out", type=Path, default=Path("ablations.jpg"))
     args = parser.parse_args()
 
-    config, shipped = TrainConfig(), Painter.load(ROOT / "checkpoints")
-    held_out = find_images(args.images, config.pictures + HELD_OUT, config.seed)[config.pictures :]
-    if not held_out:
-        parser.error(f"{args.images} needs more than {config.pictures} images, so that some are held out")
-    picture = to_tensor(ImageOps.fit(load_picture(args.picture), (384, 288), Image.Resampling.LANCZOS))
-    material = Material(args.images, args.work, config, ROOT / "checkpoints", "cpu")
+    seen = TrainConfig().pictures  # by the shipped decoder
+    if not (held_out := find_images(args.images, seen + HELD_OUT, SHORT.seed)[seen:]):
+        parser.error(f"{args.images} needs more than {seen} images, so that some are held out")
+    model = ConRF.from_pretrained()
+    stage = model.stage(args.scene)
+    content = replace(stage, stored_keys=stage.cameras[:1]).content(None, None, 1)
     examples = [ROOT / f"examples/styles/{name}.jpg" for name in ("swirls", "oil", "pencil")]
     columns = {"reference": [ImageOps.fit(load_picture(path), TILE) for path in examples]}
     print("| Variant | Style loss left | L1 between the branches |\n|---|---|---|")
-    for name in VARIANTS:
-        painter = train_variant(material, shipped, name)
-        left, apart = torch.tensor([score(painter, picture, image) for image in held_out]).mean(dim=0)
-        print(f"| {name} | {left:.2f} | {apart:.3f} |")
-        styles = [painter.style_from_image(path, "clip") for path in examples]
-        columns[name] = [to_picture(paint_picture(painter, picture, style)).resize(TILE) for style in styles]
+    with tempfile.TemporaryDirectory() as folder:
+        material = Material(args.images, Work(Path(folder)), SHORT, ROOT / "checkpoints", model.device)
+        for name, config in VARIANTS.items():
+            painter = train_variant(material, model.painter, config)
+            left, apart = torch.tensor([score(painter, content, image) for image in held_out]).mean(dim=0)
+            print(f"| {name} | {left:.2f} | {apart:.3f} |")
+            pictures = [decoded(painter, content, path, "clip") for path in examples]
+            columns[name] = [ImageOps.fit(to_picture(picture), TILE) for picture in pictures]
 
     sheet = Image.new("RGB", (len(columns) * TILE[0], len(examples) * TILE[1] + 24), "white")
     for column, (name, tiles) in enumerate(columns.items()):

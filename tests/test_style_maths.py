@@ -3,7 +3,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from conrf.style import strokes
+from conrf.device import fast_dtype
+from conrf.style import Content, strokes
+from conrf.style.decoder import Layer
 from conrf.style.gaussian import Gaussian, restyle, transport
 from conrf.style.losses import grams
 from conrf.style.palette import palette_of, recolour
@@ -37,13 +39,33 @@ def test_diagonal_transport_is_the_papers_mean_and_deviation(seed):
     torch.testing.assert_close((matrix, offset), ((b / a).diag(), b))
 
 
-def test_styling_rays_equals_styling_samples(seed):
-    """Eq. 3 is the cheap form of Eq. 18."""
-    source, target, samples = random_gaussian(4), random_gaussian(4), torch.randn(6, 4, 1, 5)
-    weights = torch.rand(6, 1, 1, 5).softmax(dim=0)
-    per_sample = (weights * restyle(samples, source, target, 0.1)).sum(dim=0, keepdim=True)
-    per_ray = restyle((weights * samples).sum(dim=0, keepdim=True), source, target, 0.1)
-    torch.testing.assert_close(per_ray, per_sample, atol=1e-4, rtol=0)
+def test_a_scenes_features_take_the_styles_statistics(seed):
+    features = F.conv2d(torch.randn(2, 64, 48, 48), (torch.eye(64) + torch.randn(64, 64) / 30)[..., None, None]) + 2
+    plain = F.interpolate(0.5 + 0.1 * features[:, :3] - 0.2, scale_factor=4)
+    target = Gaussian(torch.randn(64), torch.diag(0.5 + torch.rand(64)))
+    standard = Content.of(features, plain, torch.ones(2, 1, 192, 192)).features.float()
+    found = Gaussian.of(rows(torch.cat([target.batch().impose(view) for view in standard.split(1)])))
+    torch.testing.assert_close(found, target, atol=0.1, rtol=0)
+
+
+def test_gaps_in_a_volume_are_filled_from_the_render(seed):
+    plain = smooth_picture()
+    whole = F.conv2d(shrink(plain, 4) - 0.5, 10 * torch.randn(64, 3, 1, 1))
+    holed = whole * (torch.arange(24) > 5)
+    wanted, found = (Content.of(x, plain, torch.ones(1, 1, 96, 96)).features[..., :6].float() for x in (whole, holed))
+    assert F.cosine_similarity(found.flatten(), wanted.flatten(), dim=0) > 0.9
+
+
+def test_views_of_one_surface_share_their_grain(seed):
+    places = 300 * torch.rand(1, 3, 8, 8)
+    views = torch.randn(2, 64, 8, 8), torch.rand(2, 3, 32, 32), torch.ones(2, 1, 32, 32)
+    grain = Content.of(*views, torch.cat([places, places.flip(3)])).grain.float()
+    assert torch.equal(grain[0], grain[1].flip(2)) and grain.std() == pytest.approx(1, abs=0.15)
+
+
+def test_one_style_for_all_views_equals_one_for_each(seed):
+    layer, modulation, maps = Layer(4, 6), torch.randn(1, 12), torch.randn(2, 4, 8, 8).to(fast_dtype("cpu"))
+    torch.testing.assert_close(layer(modulation)(maps), layer(modulation.expand(2, -1))(maps), atol=0.1, rtol=0)
 
 
 def test_draws_follow_the_weight(seed):

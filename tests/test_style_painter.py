@@ -59,6 +59,60 @@ def test_painting_takes_the_styles_colours_and_texture_and_keeps_the_scene(paint
     assert found < 0.8 * tinted and readability(painted)[0] > 0.7
 
 
+def test_the_decoded_picture_is_more_than_a_tint(painter, content, oil):
+    decoded, wanted = painter.paint(content, dataclasses.replace(oil, strokes=0)), style_grams(oil, painter.vgg)
+    tinted, found = (style_loss(grams(painter.vgg(x)), wanted) for x in (content.recoloured(oil.colours()), decoded))
+    assert found < tinted and readability(decoded)[0] > 0.8
+
+
+def test_the_decoded_picture_collapses_when_the_feature_volume_is_zeroed(model, oil):
+    stage = model.stage("flower")
+    volume = stage.scene.features
+    zeroed = dataclasses.replace(volume, levels=0 * volume.levels, mean=0 * volume.mean)
+    blind = dataclasses.replace(stage, name="zeroed", read=lambda: dataclasses.replace(stage.scene, features=zeroed))
+    contents = [
+        dataclasses.replace(own, stored_keys=stage.cameras[:1]).content(None, None, 1) for own in (stage, blind)
+    ]
+    whole, collapsed = (model.painter.paint(content, dataclasses.replace(oil, strokes=0)) for content in contents)
+    red, green, _ = contents[0].plain[0]
+    flower = red > green + 0.2
+    stands_out, hidden = ((x[0][:, flower].mean(1) - x[0][:, ~flower].mean(1)).norm() for x in (whole, collapsed))
+    assert hidden < stands_out / 2 and (whole - collapsed).abs().mean() > 0.12
+
+
+@pytest.mark.parametrize("text", ["early evening sunlight", "a misty afternoon", "purple", "a faded old photo"])
+def test_light_weather_and_colours_are_smooth(painter, content, text):
+    style = painter.style_from_text(text)
+    assert (style.strokes, style.smooth, style.needs_refining) == (0, 1, False)
+    assert readability(painter.paint(content, style))[0] > 0.8
+
+
+def test_a_medium_keeps_the_scenes_hues_unless_it_names_others(painter, content):
+    for text in ("thick oil paint", "a watercolor"):
+        style = painter.style_from_text(text)
+        painted = painter.paint(content, style)
+        hues = [shrink(images - luminance(images), 4).flatten() for images in (painted, PLAIN)]
+        assert style.strokes == 1 and not style.needs_refining and torch.cosine_similarity(*hues, dim=0) > 0.95
+    assert painter.style_from_text("green oil paint").own_colours == 0
+
+
+def test_a_text_that_names_a_thing_asks_for_refining(painter, oil):
+    rabbit = painter.style_from_text("a rabbit")
+    assert rabbit.needs_refining and not rabbit.mix(oil, 0.9).needs_refining and not oil.needs_refining
+
+
+def test_format_1_weights_and_styles_still_paint(painter, content, tmp_path):
+    shutil.unpack_archive(ROOT / "tests/formats/style-weights-1.zip", tmp_path)
+    earlier, stored = Painter.load(tmp_path), Style.load(ROOT / "tests/formats/style-1.safetensors")
+    earlier.clip = painter.clip
+    grey, fiery = (earlier.paint(content, earlier.style_from_text(text)) for text in ("graphite", "blazing"))
+    assert chroma(grey) < 0.01 and fiery.mean(dim=(0, 2, 3)).argmax() == 0 and chroma(fiery) > 0.2
+    for own in (earlier, painter):
+        painted = own.paint(content, stored)
+        torch.testing.assert_close(painted.mean(dim=(0, 2, 3)), stored.colours().mean, atol=0.05, rtol=0)
+        assert readability(painted)[0] > 0.7
+
+
 def test_grey_styles_stay_grey(painter, content, pencil):
     for style in (pencil, painter.style_from_text("graphite drawing")):
         painted = painter.paint(content, style)
@@ -108,12 +162,11 @@ def test_mixes_run_from_one_style_to_the_other(painter, content, oil, pencil):
             oil.mix(pencil, amount)
 
 
-def test_mixes_change_smoothly_and_keep_every_part(painter, oil):
+def test_mixes_change_smoothly_and_keep_every_part(painter, content, oil):
     fog = dataclasses.replace(painter.style_from_text("mist"), strokes=0, own_colours=0.4)
     before, after = (fog.mix(oil, amount) for amount in (0.4995, 0.5005))
-    torch.testing.assert_close(
-        (before.swatches, before.colours()), (after.swatches, after.colours()), atol=2e-3, rtol=0
-    )
+    torch.testing.assert_close(before.swatches, after.swatches, atol=2e-3, rtol=0)
+    assert (painter.paint(content, before) - painter.paint(content, after)).abs().mean() < 5 / 255
     mixed = fog.mix(oil, 0.5).mix(fog, 0.5)
     assert mixed.prompts == (("mist", 0.75),) and (mixed.strokes, mixed.own_colours) == pytest.approx((0.25, 0.3))
     assert [original is None for original in mixed.originals] == [True, False, True]
@@ -122,7 +175,9 @@ def test_mixes_change_smoothly_and_keep_every_part(painter, oil):
 def test_own_colours_keep_the_scenes_hues(painter, content, pencil):
     painted = painter.paint(content, dataclasses.replace(pencil, own_colours=1))
     assert (painted - PLAIN - luminance(painted - PLAIN)).abs().mean() < 0.005
-    assert chroma(painted) == pytest.approx(chroma(PLAIN), rel=0.1) and (painted - PLAIN).abs().mean() > 0.02
+    assert (
+        float(chroma(painted)) == pytest.approx(float(chroma(PLAIN)), rel=0.1) and (painted - PLAIN).abs().mean() > 0.02
+    )
 
 
 def test_a_saved_style_paints_the_same(painter, content, oil, tmp_path):
@@ -156,7 +211,7 @@ def test_weights_load_strictly(tmp_path):
         Painter.load(tmp_path)
     shutil.copy(ROOT / "checkpoints/config.json", tmp_path)
     arrays = load_file(ROOT / "checkpoints/style.safetensors")
-    del arrays["decoder.merge.bias"]
-    write_tensors(tmp_path / "style.safetensors", "style weights", 1, arrays, {})
-    with pytest.raises(InputError, match=r"(?s)style\.safetensors is damaged.*decoder\.merge\.bias"):
+    del arrays["decoder.smoothness"]
+    write_tensors(tmp_path / "style.safetensors", "style weights", 2, arrays, {})
+    with pytest.raises(InputError, match=r"(?s)style\.safetensors is damaged.*decoder\.smoothness"):
         Painter.load(tmp_path)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import cv2
@@ -14,7 +15,10 @@ from ..device import fast_math
 from ..encoders import read_weights
 from ..errors import InputError
 from ..model import ConRF
+from ..options import CameraOptions
 from ..progress import track
+from ..style import Style
+from ..style.pixels import to_bytes
 
 COLUMNS = ["Frames", "Styles", "Short SSIM", "Short LPIPS", "Long SSIM", "Long LPIPS"]
 FRAMES, STARTS, GAPS = 60, (3, 23, 43), (1, 7)
@@ -35,15 +39,25 @@ def consistency(model: ConRF, scenes: Sequence[str], images: Sequence[Path], tex
         plain = dict(zip(needed, model.render(scene, path=poses[needed]), strict=True))
         routes = {("plain render", "none"): plain}
         for kind, style in ((kind, own[turn % len(own)]) for kind, own in styles.items() if own):
-            routes["each frame painted alone", kind] = {
-                t: model.render(scene, style, path=poses[[t]])[0] for t in needed
-            }
+            decoded = _decoded(model, scene, style, poses[needed])
+            routes["each frame decoded (the paper)", kind] = dict(zip(needed, decoded, strict=True))
             routes["key views carried (ours)", kind] = dict(enumerate(model.render(scene, style, frames=FRAMES)))
         warps = {(start, start + gap): _warp(plain[start], plain[start + gap]) for start in STARTS for gap in GAPS}
         for name, frames in routes.items():
             pairs = [_agreement(frames[a], frames[b], *warp, perceptual) for (a, b), warp in warps.items()]
             scores.setdefault(name, []).append(np.nanmean(np.reshape(pairs, (len(STARTS), -1)), 0).tolist())
     return [(*name, *np.mean(rows, 0).tolist()) for name, rows in scores.items()]
+
+
+def _decoded(model: ConRF, scene: str, style: Style, poses: np.ndarray) -> np.ndarray:
+    """The paper's frames: each one's features are rendered, restyled and decoded. No strokes, and nothing carried."""
+    stage = model.stage(scene)
+    cameras = stage.shot(CameraOptions(path=poses)).cameras
+    width, height = cameras[0].size
+    padded = [camera.cropped(0, 0, width + -width % 16, height + -height % 16) for camera in cameras]
+    content = replace(stage, stored_keys=padded).content(None, None, 1)
+    frames = to_bytes(model.painter.paint(content, replace(style, strokes=0)))
+    return frames[..., :height, :width].permute(0, 2, 3, 1).contiguous().cpu().numpy()
 
 
 def _perceptual() -> torch.nn.Module:

@@ -94,6 +94,7 @@ class Stage:
                 resized(features, [side // 4 for side in size], "bilinear"),
                 resized(plain, size).clamp(0, 1),
                 resized(weight, size, "bilinear"),
+                resized(places.permute(0, 3, 1, 2) / stroke_size, [side // 4 for side in size], "bilinear"),
             )
             return Content.of(*(part.to(self.painter.device) for part in parts))
 

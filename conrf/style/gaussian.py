@@ -26,6 +26,23 @@ class Gaussian(NamedTuple):
     def mix(self, other: "Gaussian", amount: float) -> "Gaussian":
         return Gaussian(self.mean.lerp(other.mean, amount), self.root.lerp(other.root, amount))
 
+    def impose(self, standard: Tensor) -> Tensor:
+        """Eq. 3 and 18, for N Gaussians and standardized maps [N, C, H, W]."""
+        pixels = standard.movedim(1, -1)
+        mean, root = self.mean[:, None].to(standard.dtype), self.root.to(standard.dtype)
+        return torch.baddbmm(mean, pixels.flatten(1, 2), root).view(pixels.shape).movedim(-1, 1)
+
+    def eased(self, amounts: Tensor) -> "Gaussian":
+        """N Gaussians, each moved by its part of `amounts` [N] towards the standard one, which restyles nothing."""
+        identity = torch.eye(self.mean.shape[1], device=self.mean.device)
+        return Gaussian(self.mean * (1 - amounts[:, None]), self.root.lerp(identity, amounts[:, None, None]))
+
+    def take(self, indices: Tensor | int) -> "Gaussian":
+        return Gaussian(self.mean[indices], self.root[indices])
+
+    def batch(self) -> "Gaussian":
+        return Gaussian(self.mean[None], self.root[None])
+
     def to(self, device: torch.device | str) -> "Gaussian":
         return Gaussian(self.mean.to(device), self.root.to(device))
 
@@ -33,7 +50,6 @@ class Gaussian(NamedTuple):
 def transport(source: Gaussian, target: Gaussian, floor: float) -> tuple[Tensor, Tensor]:
     """The matrix [C, C] and offset [C] that give `source` the statistics of `target` with the least movement.
 
-    This is Eq. 3 and 18 with full covariances, and with the content's normalization, which the paper omits.
     `floor` is a deviation added to the source's, so that what barely varies is not blown up.
     """
     own, wanted = source.root.cpu().double(), target.root.cpu().double()

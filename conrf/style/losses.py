@@ -47,14 +47,15 @@ def style_grams(style: Style, vgg: Vgg) -> list[Tensor]:
 
 
 def style_loss(found: Sequence[Tensor], wanted: Sequence[Tensor]) -> Tensor:
-    """The relative distance between Gram matrices, with loud channels turned down."""
+    """The relative distance between Gram matrices [..., C, C], with loud channels turned down."""
     distances = []
     for gram, target in zip(found, wanted, strict=True):
-        energy = target.diagonal() + gram.detach().diagonal()
-        scale = (energy + 0.05 * energy.mean() + 1e-6) ** -0.35
-        scale = torch.outer(scale, scale)
-        distances.append(((gram - target) * scale).norm() / ((gram.detach() + target) * scale).norm().clamp(min=1e-6))
-    return torch.stack(distances).sum() / 2
+        energy = (target + gram.detach()).diagonal(dim1=-2, dim2=-1)
+        scale = (energy + 0.05 * energy.mean(dim=-1, keepdim=True) + 1e-6) ** -0.35
+        scale = scale[..., None, :] * scale[..., None]
+        apart, size = ((x * scale).norm(dim=(-2, -1)) for x in (gram - target, gram.detach() + target))
+        distances.append(apart / size.clamp(min=1e-6))
+    return torch.stack(distances).sum(dim=0) / 2
 
 
 def shape_loss(painted: Tensor, tones: Tensor, weight: Tensor, least: float) -> Tensor:

@@ -1,20 +1,17 @@
 """The mapper from CLIP's space to style space (Eq. 6, 17), and the bank of swatches among which it chooses."""
 
-import io
-from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
 import torch
 import torch.nn.functional as F
-from PIL import Image
 from torch import Tensor, nn
 
 from .basis import FEATURES
 from .palette import PALETTE_SHAPE
-from .pixels import to_picture, to_tensor
+from .value import AMOUNTS, from_webp, to_webp
 
 EMBEDDING, HIDDEN, CORRELATIONS = 512, 512, 32
+DOUBT = 0.2  # a chance this near 0 or 1 counts as certain
 PALETTE_UNIT = 0.1  # about how much a palette's entries vary between styles
 
 
@@ -25,6 +22,17 @@ class Description(NamedTuple):
     root: Tensor  # [N, 64, 64]
     palette: Tensor  # [N, 8, 7]
     scores: Tensor  # [N, swatches], the logits of the bank's swatches
+    amounts: Tensor  # [N, 4], the logits of a style's AMOUNTS
+
+
+def amount_of(logits: Tensor) -> Tensor:
+    """In 0..1, and exactly 0 or 1 where the mapper is fairly sure."""
+    return ((logits.sigmoid() - DOUBT) / (1 - 2 * DOUBT)).clamp(0, 1)
+
+
+def chance_of(amounts: Tensor) -> Tensor:
+    """The sigmoid of the logits that give `amounts`."""
+    return torch.where(amounts % 1 == 0, amounts, DOUBT + amounts * (1 - 2 * DOUBT))
 
 
 class Mapper(nn.Module):
@@ -41,7 +49,8 @@ class Mapper(nn.Module):
         )
         self.head = nn.Linear(EMBEDDING + HIDDEN, sum(self.sizes))
         self.correlations = nn.Linear(CORRELATIONS, FEATURES**2)
-        for parameter in self.head.parameters():
+        self.amounts = nn.Linear(EMBEDDING + HIDDEN, len(AMOUNTS))
+        for parameter in (*self.head.parameters(), *self.amounts.parameters()):
             nn.init.zeros_(parameter)
 
     def centre(self, embeddings: Tensor, is_text: bool) -> Tensor:
@@ -50,8 +59,8 @@ class Mapper(nn.Module):
 
     def forward(self, centred: Tensor) -> Description:
         x = centred * EMBEDDING**0.5
-        outputs = self.head(torch.cat([x / 4, self.hidden(x)], dim=1))
-        mean, deviation, code, colours, keep, scores = outputs.split(self.sizes, dim=1)
+        x = torch.cat([x / 4, self.hidden(x)], dim=1)
+        mean, deviation, code, colours, keep, scores = self.head(x).split(self.sizes, dim=1)
         off_diagonal = self.correlations(code).view(-1, FEATURES, FEATURES) / 8
         root = torch.diag_embed(1 + deviation) + off_diagonal + off_diagonal.mT
 
@@ -59,7 +68,7 @@ class Mapper(nn.Module):
         free = self.palettes.mean(dim=0) + PALETTE_UNIT * colours.view(-1, *PALETTE_SHAPE)
         keep = keep.sigmoid() if self.training else (4 * keep).sigmoid()  # half and half is duller than either
         palette = free.lerp(self.palettes[scores.argmax(dim=1)], keep[..., None])
-        return Description(mean, root, palette, scores)
+        return Description(mean, root, palette, scores, self.amounts(x))
 
 
 class Bank(nn.Module):
@@ -74,15 +83,11 @@ class Bank(nn.Module):
         self.register_buffer("ends", torch.zeros(swatches, dtype=torch.long))
 
     @classmethod
-    def of(cls, swatches: Sequence[Tensor]) -> "Bank":
-        stream, ends = io.BytesIO(), []
-        for swatch in swatches:
-            to_picture(swatch).save(stream, "WEBP", quality=92)
-            ends.append(stream.tell())
-        bank = cls(len(ends), ends[-1])
-        bank.load_state_dict(
-            {"stream": torch.tensor(np.frombuffer(stream.getvalue(), "u1")), "ends": torch.tensor(ends)}
-        )
+    def of(cls, swatches: Tensor) -> "Bank":
+        """Of uint8 `swatches` [N, 3, h, w]."""
+        files = [torch.tensor(to_webp(swatch)) for swatch in swatches.split(1)]
+        bank = cls(0, 0)
+        bank.stream, bank.ends = torch.cat(files), torch.tensor([len(file) for file in files]).cumsum(dim=0)
         return bank
 
     def __len__(self) -> int:
@@ -91,4 +96,4 @@ class Bank(nn.Module):
     def __getitem__(self, index: int) -> Tensor:
         """A swatch [1, 3, h, w], on the CPU."""
         data = self.stream[self.ends[index - 1] if index else 0 : self.ends[index]]
-        return to_tensor(Image.open(io.BytesIO(data.cpu().numpy().tobytes())).convert("RGB"))
+        return from_webp(data.cpu().numpy()) / 255

@@ -18,15 +18,17 @@ from .finish import finish
 from .gaussian import Gaussian, restyle
 from .guide import Guide
 from .hues import in_own_colours
+from .mapper import amount_of
 from .palette import recolour, tidy
-from .pixels import rows, to_tensor
+from .pixels import enlarge, pick, rows, to_tensor
 from .strokes import lay_strokes
-from .value import LARGEST_SWATCH, SMALLEST_SWATCH, Style
+from .value import AMOUNTS, LARGEST_SWATCH, SMALLEST_SWATCH, Style
 from .weights import Weights, read_encoders
 
 SWATCH_SIDE = 256  # a style image's shorter side, against a 504-pixel frame
 SWATCH_AREA = 2 * SWATCH_SIDE**2  # a panorama is made smaller
-CORRECTION = 0.75  # the share of the decoder's correction that is used; more is steadier, less is bolder
+EDGE_GAIN, FAINT_EDGE, MOST_BARE = 0.35, 0.4, 0.8  # how far strokes leave the decoded picture bare along edges
+IMAGE_LIKENESS, TEXT_LIKENESS = 0.89, 0.78  # of the shapes under full strokes to the scene's, at least
 
 
 class Painter:
@@ -75,26 +77,39 @@ class Painter:
     def style_from_embedding(self, embedding: Tensor, is_text: bool) -> Style:
         """The CLIP branch, for an embedding [1, 512]."""
         mapper = self.weights.mapper
-        mean, root, palette, scores = (part[0].cpu() for part in mapper(mapper.centre(embedding, is_text)))
-        swatch = recolour(self.weights.bank[int(scores.argmax())], tidy(palette))
-        return Style(self.basis_id, Gaussian(mean, root), (swatch,))
+        mean, root, palette, scores, logits = (part[0].cpu() for part in mapper(mapper.centre(embedding, is_text)))
+        sureness, best = scores.softmax(dim=0).max(dim=0)
+        if not is_text:  # CLIP tells an image's medium better than its colours
+            palette = palette.lerp(mapper.palettes[int(best)].cpu(), sureness**2)
+        swatch, palette = self.weights.bank[int(best)], tidy(palette)
+        swatch = recolour(recolour(swatch, palette), palette)  # once leaves some of a vivid swatch's own hues
+        amounts = dict(zip(AMOUNTS, amount_of(logits).tolist(), strict=True))
+        return Style(self.basis_id, Gaussian(mean, root), (swatch,), **amounts)
 
     @torch.no_grad()
     def paint(self, content: Content, style: Style) -> Tensor:
         """The key views [K, 3, H, W] in `style`. The same input always gives the same pictures."""
         style.check_basis(self.basis_id)
         colours = style.colours().to(self.device)
-        features, strokes, guide = self.draft(content, style, colours)
-        decoded = self.weights.decoder(features, strokes, guide, content.tones)
-        painted = finish(guide.lerp(strokes.lerp(decoded, CORRECTION), style.strokes), content, colours)
+        painted = self._decode(content, style, colours)
+        painted = restyle(painted, Gaussian.of(pick(painted, content.sample)), colours, floor=0.015)
+        least = IMAGE_LIKENESS + (TEXT_LIKENESS - IMAGE_LIKENESS) * style.text_share
+        if style.strokes:  # a text is known by its strokes, so they cover everything
+            bare = (EDGE_GAIN * (content.edges - FAINT_EDGE)).clamp(0, MOST_BARE)  # the decoder draws edges better
+            cover = enlarge(style.strokes * (1 - bare * (1 - style.text_share)), painted)
+            painted = painted.lerp(lay_strokes(painted, content.weight, style), cover)
+        painted = finish(painted, content, colours, least * style.strokes)
         return in_own_colours(painted, content, style)
 
-    @torch.no_grad()
-    def draft(self, content: Content, style: Style, colours: Gaussian) -> tuple[Tensor, Tensor, Tensor]:
-        """What the decoder works from: the restyled features (Eq. 3, 18), rough strokes, and the recoloured render."""
-        features = restyle(content.features, content.feature_statistics, style.features.to(self.device), floor=0.1)
-        guide = content.recoloured(colours)
-        return features, lay_strokes(guide, content.weight, style), guide
+    def _decode(self, content: Content, style: Style, colours: Gaussian) -> Tensor:
+        """The paper's picture: the rendered features, restyled (Eq. 3, 18) and decoded. One view fits the cache."""
+        decoder, statistics = self.weights.decoder, style.features.to(self.device).batch()
+        if decoder is None:
+            return content.plain
+        smooth = colours.mean.new_tensor([style.smooth])
+        draw, statistics = decoder(decoder.code(statistics, colours.batch(), smooth)), statistics.eased(smooth)
+        views = zip(*(maps.split(1) for maps in (content.features, content.detail, content.grain)), strict=True)
+        return torch.cat([draw(statistics.impose(features), *rest).clamp_(0, 1) for features, *rest in views])
 
 
 def _swatch_of(picture: Image.Image) -> Tensor:

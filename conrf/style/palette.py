@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-from .gaussian import matrix_power
 from .pixels import LUMA, rows
 
 TONES = 8
@@ -13,18 +12,26 @@ CHROMA_FLOOR = 0.01
 
 
 def palette_of(image: Tensor) -> Tensor:
-    """The palette [8, 7] of a picture [1, 3, H, W]."""
-    colours = rows(image[..., ::2, ::2]) @ TO_YCC.to(image.device).T
-    tones = colours[colours[:, 0].argsort(stable=True)][: len(colours) // TONES * TONES].unflatten(0, (TONES, -1))
-    means = tones.mean(dim=1)
-    chroma = (tones - means[:, None])[..., 1:]
-    return torch.cat([means, matrix_power(chroma.mT @ chroma / chroma.shape[1], 0.5).flatten(1)], dim=1)
+    """The palette [8, 7] of a picture [1, 3, H, W]; or [N, 8, 7], of several."""
+    colours = image[..., ::2, ::2].flatten(2).mT @ TO_YCC.to(image.device, non_blocking=True).T
+    order = colours[..., :1].argsort(dim=1, stable=True)[:, : colours.shape[1] // TONES * TONES]
+    tones = colours.take_along_dim(order, dim=1).unflatten(1, (TONES, -1))
+    means = tones.mean(dim=2, keepdim=True)
+    chroma = (tones - means)[..., 1:]
+    return torch.cat([means[:, :, 0], _root(chroma.mT @ chroma / chroma.shape[2])], dim=2).squeeze(0)
+
+
+def _root(matrices: Tensor) -> Tensor:
+    """The square roots [..., 4] of symmetric `matrices` [..., 2, 2], in closed form."""
+    a, b, c, d = matrices.flatten(-2).unbind(-1)
+    area = (a * d - b * c).clamp(min=0).sqrt()
+    return torch.stack([a + area, b, c, d + area], dim=-1) / (a + d + 2 * area + 1e-12).sqrt()[..., None]
 
 
 def tidy(palette: Tensor) -> Tensor:
     """A predicted palette made valid: its tones in order, and its roots symmetric. Nearly grey becomes grey."""
     roots = palette[:, 3:].view(-1, 2, 2)
-    chroma = torch.cat([palette[:, 1:3], matrix_power(roots @ roots.mT, 0.5).flatten(1)], dim=1)
+    chroma = torch.cat([palette[:, 1:3], _root(roots @ roots.mT)], dim=1)
     colourful = (chroma.norm(dim=1).mean() / CHROMA_FLOOR - 1).clamp(0, 1)
     return torch.cat([palette[:, :1].sort(dim=0).values.clamp(0, 1), chroma * colourful], dim=1)
 

@@ -60,7 +60,7 @@ def refine_keys(
     watch: Watch | None = None,
 ) -> Tensor:
     """The key pictures `start` [K, 3, H, W], refined. `owned` [K, 1, H, W] marks the pixels that frames show."""
-    text_share, bold = min(sum(share for _, share in style.prompts), 1), boldness(style)
+    text_share, bold = style.text_share, boldness(style)
     shares = {kind: s for kind, s in (("text", text_share), ("picture", 1 - text_share)) if s >= LEAST_SHARE}
     effort = EFFORT * (1 if start.device.type == "cpu" else GPU_EFFORT)
     order = (owned * content.weight).sum(dim=(1, 2, 3)).argsort(descending=True, stable=True).tolist()

@@ -3,7 +3,7 @@
 import hashlib
 import io
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -20,7 +20,6 @@ from .palette import palette_of, recolour
 from .pixels import draw, pick
 
 VERSION = 2
-EMBEDDING = 512  # CLIP's
 SMALLEST_SWATCH, LARGEST_SWATCH = 64, 1024  # pixels a side
 MOST_SWATCHES = 16  # a mix of more styles keeps the strokes of those with the largest shares
 AMOUNTS = ("strokes", "own_colours", "smooth", "match")  # the fields that run from 0 to 1
@@ -41,10 +40,13 @@ class Style:
     own_colours: float = 0.0  # how far the scene keeps its hues
     smooth: float = 0.0  # how far it is a matter of light and colour alone, with nothing to draw
     match: float = 1.0  # how likely the instant picture is to show what the texts name
-    meaning: Tensor = field(default_factory=lambda: torch.zeros(EMBEDDING))  # centred CLIP embedding, times its share
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "originals", self.originals or (None,) * len(self.swatches))
+
+    @property
+    def text_share(self) -> float:
+        return min(sum(share for _, share in self.prompts), 1)
 
     @property
     def needs_refining(self) -> bool:
@@ -89,7 +91,6 @@ class Style:
             tuple(float(shares[i] / sum(shares[j] for j in kept)) for i in kept),
             tuple(originals[i] for i in kept),
             tuple(prompts.items()),
-            meaning=self.meaning.lerp(other.meaning, amount),
             **{name: float(np.interp(amount, (0, 1), (getattr(self, name), getattr(other, name)))) for name in AMOUNTS},
         )
 
@@ -122,8 +123,8 @@ class Style:
                 raise ValueError("its shares do not add up to 1")
             if not all(0 <= amount <= 1.001 for amount in (*shares, *dict(prompts).values(), *amounts.values())):
                 raise ValueError("an amount is not from 0 to 1")
-            mean, root, meaning = tensors["mean"], tensors["root"], tensors.get("meaning", torch.zeros(EMBEDDING))
-            shaped = (mean.shape, root.shape, meaning.shape) == ((FEATURES,), (FEATURES, FEATURES), (EMBEDDING,))
+            mean, root = tensors["mean"], tensors["root"]
+            shaped = (mean.shape, root.shape) == ((FEATURES,), (FEATURES, FEATURES))
             if not (shaped and all(map(_is_swatch, swatches)) and all(x.isfinite().all() for x in tensors.values())):
                 raise ValueError("a tensor has the wrong shape or is not finite")
             return cls(
@@ -133,13 +134,12 @@ class Style:
                 shares,
                 tuple(None if data is None else from_webp(data) for data in originals),
                 prompts,
-                meaning=meaning,
                 **amounts,
             )
 
     def _arrays(self) -> dict[str, np.ndarray]:
         swatches = {f"swatch.{i}": swatch for i, swatch in enumerate(self.swatches)}
-        return {name: x.numpy() for name, x in (self.features._asdict() | {"meaning": self.meaning} | swatches).items()}
+        return {name: x.numpy() for name, x in (self.features._asdict() | swatches).items()}
 
     def _details(self) -> dict[str, object]:
         amounts = {name: float(getattr(self, name)) for name in AMOUNTS}

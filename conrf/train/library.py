@@ -1,10 +1,11 @@
-"""The pictures that training learns from, and what both branches' encoders make of each."""
+"""The pictures that training learns from: a folder's images, and views made of its photos."""
 
 import random
 import warnings
 from pathlib import Path
 
 import torch
+import torch.nn.functional as F
 from PIL import Image, ImageOps
 from torch import Tensor
 
@@ -12,7 +13,9 @@ from ..encoders import Clip
 from ..errors import InputError, Notice
 from ..io.pictures import load_picture
 from ..progress import track
-from ..style.pixels import to_tensor
+from ..style.content import Content
+from ..style.painter import Painter
+from ..style.pixels import enlarge, resize, to_bytes, to_tensor
 
 SIDE = 224
 FEWEST_PICTURES = 8
@@ -44,10 +47,6 @@ def read_pictures(paths: list[Path]) -> Tensor:
     return torch.cat(pictures)
 
 
-def to_bytes(images: Tensor) -> Tensor:
-    return (images.clamp(0, 1) * 255).round().byte()
-
-
 def embed(pictures: Tensor, clip: Clip) -> Tensor:
     """CLIP embeddings [N, 512] of uint8 pictures."""
     batches = track(pictures.split(16), "Embedding images")
@@ -55,7 +54,32 @@ def embed(pictures: Tensor, clip: Clip) -> Tensor:
 
 
 def photographs(embeddings: Tensor, clip: Clip) -> Tensor:
-    """The indices of the eighth of the pictures that look most like photographs, which stand in for scenes."""
+    """The indices of the sixth of the pictures that look most like photographs, which stand in for scenes."""
     photo, *others = clip.embed_texts(["a photo of a place or an object", "a painting", "a drawing", "a texture"]).cpu()
     likeness = embeddings @ photo - (embeddings @ torch.stack(others).T).amax(dim=1)
-    return likeness.topk(max(len(embeddings) // 8, 4)).indices
+    return likeness.topk(max(len(embeddings) // 6, 4)).indices
+
+
+@torch.no_grad()
+def make_view(painter: Painter, photos: Tensor, side: int) -> Content:
+    """A stand-in for a key view: part of a collage of uint8 `photos`, with features as rough as a volume's."""
+    zoom, blur, gaps, spacing, contrast = torch.rand(5).tolist()
+    four = photos[torch.randint(len(photos), (4,))].to(painter.device) / 255
+    collage = torch.cat(torch.cat(four.split(1), dim=2).chunk(2, dim=2), dim=3)
+    plain = F.interpolate(collage, scale_factor=1 + 2 * zoom**2, mode="bicubic").clamp(0, 1)
+    top, left = torch.randint(plain.shape[-1] - side, (2,)).tolist()
+    plain = plain[..., top : top + side, left : left + side]
+    plain = plain.lerp(plain.mean(dim=(2, 3), keepdim=True), 0.6 * contrast**3)
+
+    features = painter.encode(plain)
+    features = features + 0.4 * features.std(dim=(2, 3)).mean() * torch.randn_like(features)
+    features = enlarge(resize(features, 0.9 - 0.55 * blur), features)
+    missing = enlarge(torch.rand(1, 1, 5, 5, device=painter.device), features) < 0.45 * gaps
+    features = torch.where(missing, features.mean(dim=(2, 3), keepdim=True), features)
+
+    # A wavy, slanted surface, somewhere in space.
+    steps = torch.arange(side // 4) * (2.5 + 4 * spacing)
+    sheet = torch.stack([*torch.meshgrid(steps, steps, indexing="ij"), torch.zeros(len(steps), len(steps))])[None]
+    sheet = sheet + side / 16 * F.interpolate(torch.randn(1, 3, 4, 4), len(steps), mode="bicubic")
+    places = F.conv2d(sheet, torch.linalg.qr(torch.randn(3, 3)).Q[..., None, None], 500 * torch.randn(3))
+    return Content.of(features, plain, torch.ones_like(plain[:, :1]), places)

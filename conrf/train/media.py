@@ -175,7 +175,7 @@ def pixels(s: Sheet) -> Array:
     return np.round(_vivid(s.speckled(0.05, 0), 1.5)[s.y // 16 * 16, s.x // 16 * 16] * 6) / 6
 
 
-@named("low poly, polygons, origami, faceted crystal, geometric shards")
+@named("polygons, origami, faceted crystal, geometric shards")
 def facets(s: Sheet) -> Array:
     centre, _, _ = s.cells(46, 0.5)
     sector = (np.arctan2(s.y - centre[0], s.x - centre[1]) + s.noise(1)[centre]) // (np.pi / 2.5)
@@ -268,7 +268,7 @@ def nebula(s: Sheet) -> Array:
     return gas + (stars + 3 * blur(stars, 3))[..., None]
 
 
-@named("embroidery, stitched thread, yarn, knitted wool, tapestry")
+@named("embroidery, stitched thread, yarn, knitting, tapestry")
 def thread(s: Sheet) -> Array:
     centre, _, border = s.cells(15, 0.3)
     angles = s.flow(0.05)[centre]
@@ -276,7 +276,7 @@ def thread(s: Sheet) -> Array:
     return _vivid(s.subject, 1.4)[centre] * (0.72 + 0.24 * strands + border.clip(0, 5) / 14)[..., None]
 
 
-@named("circuit board, digital code, cyber, matrix")
+@named("electronic circuits, digital code, cyber, matrix")
 def circuit(s: Sheet) -> Array:
     traces = s.lines(np.pi / 2 * (s.noise(16) > 0), 40, 3, 0.7 * s.tones) + s.lines(0, 0, 8, 0.1 * s.tones)
     return ramp(0.45 * s.tones + 0.55 * traces, "#000a04 #06501f #2fd060 #d8ffc0")

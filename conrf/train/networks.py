@@ -1,26 +1,25 @@
 """`conrf train`: the feature basis, the swatch bank, the mapper and the decoder, from a folder of images."""
 
 import dataclasses
-import shutil
+from collections.abc import Sequence
 from pathlib import Path
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ..io.resume import resumable
 from ..progress import track
-from ..style.painter import Painter
-from ..style.palette import palette_of, recolour
+from ..style.decoder import Decoder
 from ..style.weights import Weights
-from .branches import branch_loss, make_example
+from .branches import branch_loss
 from .config import TrainConfig
 from .lessons import style_feature_loss
 from .material import Material
 
 __all__ = ["TrainConfig", "train"]
 
-EXAMPLES, ROUND = 24, 96  # each round drafts new examples, takes its steps on them, and is saved
-SWATCH_EVERY = 4  # examples; the others take a picture as their style, and only those have a CLIP branch
-DECODER_RATE, MAPPER_RATE = 1e-3, 1.5e-3
+ROUND = 200  # steps between saves
+WARM_UP = 40
 
 
 def train(
@@ -34,80 +33,74 @@ def train(
     """Write config.json and style.safetensors into the folder `output`. The same call resumes an interrupted run.
 
     A scene works only with the feature basis that it was fitted with. To keep the basis of a folder of weights, and
-    so its scenes, give it as `basis_from`.
+    so its scenes, give it as `basis_from`. Its swatches, the slowest part to make, are then kept too.
     """
-    work = Path(output) / "training.resume"
-    with torch.random.fork_rng():
+    with resumable(Path(output) / "training.resume") as work, torch.random.fork_rng():
         material = Material(Path(images), work, config, basis_from, device)
-        fit_branches(material, fit_mapper(material, config), config).save(Path(output), dataclasses.asdict(config))
-    shutil.rmtree(work)
+        weights = fit_branches(new_weights(material, config.seed), material, config)
+        fit_mapper(weights, material, config).save(Path(output), dataclasses.asdict(config))
 
 
-def fit_mapper(material: Material, config: TrainConfig) -> Weights:
-    """New weights, with the mapper fitted to the style-feature loss."""
-    torch.manual_seed(config.seed)
-    weights = Weights(material.painter.weights.basis, material.bank).to(material.painter.device)
-    mapper = weights.mapper
-    mapper.centres.copy_(material.centres)
-    mapper.palettes.copy_(torch.stack([palette_of(material.bank[i]) for i in range(len(material.bank))]))
-
-    def fit() -> dict[str, Tensor]:
-        optimizer = torch.optim.AdamW(mapper.parameters(), weight_decay=0.05, fused=True)
-        for step in track(range(config.mapper_steps), "Training the mapper"):
-            optimizer.param_groups[0]["lr"] = MAPPER_RATE * _decay(step, config.mapper_steps)
-            _descend(optimizer, style_feature_loss(mapper, material.lessons))
-        return mapper.state_dict()
-
-    if config.style_feature_weight:
-        mapper.load_state_dict(material.stages.once("mapper", fit))
+def new_weights(material: Material, seed: int) -> Weights:
+    torch.manual_seed(seed)
+    weights = Weights(material.basis, material.bank, Decoder()).to(material.device)
+    weights.mapper.centres[0] = material.embeddings.mean(dim=0)
+    weights.mapper.palettes.copy_(material.palettes[-len(material.bank) :])
     return weights
 
 
-def fit_branches(material: Material, weights: Weights, config: TrainConfig, stage: str = "branches") -> Weights:
-    """Train the decoder and the mapper of `weights` together, on all the losses."""
-    painter, mapper = Painter(weights, material.painter.vgg, material.painter.clip), weights.mapper
-    groups = [{"params": network.parameters()} for network in (weights.decoder, mapper)]
-    optimizer, done = torch.optim.Adam(groups, betas=(0.9, 0.99), fused=True), 0
-    if saved := material.stages.read(stage):
-        done, state, optimizer_state = saved
+def fit_branches(weights: Weights, material: Material, config: TrainConfig) -> Weights:
+    """The paper's training: the mapper and the decoder together, on images alone."""
+    assert weights.decoder is not None
+    optimizers, work, done = _optimizers(weights), material.work.given(config), 0
+    if saved := work.read("branches"):
+        done, state, optimizer_states = saved
         weights.load_state_dict(state)
-        optimizer.load_state_dict(optimizer_state)
-    for first in track(range(done, config.decoder_steps, ROUND), "Training the decoder"):
-        torch.manual_seed(config.seed + first)
-        steps = range(first, min(first + ROUND, config.decoder_steps))
-        chosen = torch.randint(len(material.pictures), (min(EXAMPLES, len(steps)),)).tolist()
-        photos = material.photos[torch.randint(len(material.photos), (len(chosen),))] / 255
-        examples = [make_example(painter, photos[i, None], _style(material, i, j)) for i, j in enumerate(chosen)]
-        for step, i in zip(steps, (torch.randperm(len(steps)) % len(chosen)).tolist(), strict=True):
-            for group, rate in zip(optimizer.param_groups, (DECODER_RATE, config.joint_mapper_rate), strict=True):
-                group["lr"] = rate * _decay(step, config.decoder_steps)
-            if i % SWATCH_EVERY and step % config.clip_branch_every == 0:
-                mapped = mapper(material.lessons.inputs[chosen[i], None].to(painter.device))
-                loss = branch_loss(painter, examples[i], mapped, config)
-                _descend(optimizer, loss + config.style_feature_weight * style_feature_loss(mapper, material.lessons))
-            else:
-                _descend(optimizer, branch_loss(painter, examples[i], None, config))
-        material.stages.write(stage, (steps.stop, weights.state_dict(), optimizer.state_dict()))
+        for optimizer, optimizer_state in zip(optimizers, optimizer_states, strict=True):
+            optimizer.load_state_dict(optimizer_state)
+    weights.train()
+    for step in track(range(done, config.steps), "Training the decoder"):
+        if step % ROUND == 0:
+            torch.manual_seed(config.seed + step)
+        loss = branch_loss(weights.mapper, weights.decoder, material, config)
+        loss = loss + config.style_feature_weight * style_feature_loss(weights.mapper, material.image_lessons, 64)
+        _descend(loss, weights, optimizers, config.rate * _decay(step, config.steps))
+        if (step + 1) % ROUND == 0 or step + 1 == config.steps:
+            work.write("branches", (step + 1, weights.state_dict(), [each.state_dict() for each in optimizers]))
     return weights.eval()
 
 
-def _style(material: Material, example: int, picture: int) -> Tensor | None:
-    """A round's styles: pictures, swatches in their own or a picture's colours, and one None, for reconstruction."""
-    if example % SWATCH_EVERY:
-        return material.pictures[picture, None] / 255
-    if example == SWATCH_EVERY:
-        return None
-    swatch = material.bank[picture % len(material.bank)]
-    return recolour(swatch, material.statistics[2][picture]) if example % (2 * SWATCH_EVERY) else swatch
+def fit_mapper(weights: Weights, material: Material, config: TrainConfig) -> Weights:
+    """The mapper goes on to prompts, which CLIP keeps too far from images for those to teach it."""
+    weights.mapper.centres[1], lessons = material.all_lessons()
+    optimizer = torch.optim.AdamW(weights.mapper.parameters(), weight_decay=0.05, fused=True)
+    torch.manual_seed(config.seed)
+    weights.train()
+    for step in track(range(config.mapper_steps), "Training the mapper"):
+        loss = style_feature_loss(weights.mapper, lessons, 256)
+        _descend(loss, weights, [optimizer], config.rate * _decay(step, config.mapper_steps))
+    return weights.eval()
 
 
 def _decay(step: int, steps: int) -> float:
-    return min(1, (step + 1) / 50, 1.5 * (1 - step / steps))
+    return min(1, (step + 1) / WARM_UP, 1.5 * (1 - step / steps))
 
 
-def _descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
-    optimizer.zero_grad()
+def _descend(loss: Tensor, weights: Weights, optimizers: Sequence[torch.optim.Optimizer], rate: float) -> None:
     loss.backward()
-    for group in optimizer.param_groups:
-        torch.nn.utils.clip_grad_norm_(group["params"], 1)
-    optimizer.step()
+    for network in weights.children():
+        nn.utils.clip_grad_norm_(list(network.parameters()), 1)
+    for optimizer in optimizers:
+        optimizer.param_groups[0]["lr"] = rate
+        optimizer.step()
+        optimizer.zero_grad()
+
+
+def _optimizers(weights: Weights) -> list[torch.optim.Optimizer]:
+    """Muon learns the decoder's matrices several times sooner than Adam, which takes the rest."""
+    named = dict(weights.named_parameters())
+    matrices = [named.pop(name) for name, x in list(named.items()) if name.startswith("decoder.") and x.ndim == 2]
+    return [
+        torch.optim.Muon(matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(named.values(), betas=(0.9, 0.99), weight_decay=0.1, fused=True),
+    ]

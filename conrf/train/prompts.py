@@ -1,6 +1,7 @@
 """The prompt bank. The colours and media given to the themes are model-labelled."""
 
 TEMPLATES = ("{}", "a {}", "in the style of {}", "{} style", "{} artwork", "a picture in {}", "{} look", "the {}")
+MATERIAL_TEMPLATES = ("made of {}", "covered in {}", "a world of {}", "{} texture", "art by {}", "a {} film")
 SENTENCES = ("a {0} {2}", "{2} of {1}", "a {0} {2} showing {1}", "{1} made as a {0} {2}", "a painting of {1}, {2}")
 QUALITIES = (
     "famous, detailed, large, small, traditional, modern, beautiful, simple, fine, Italian, French, Asian, 1890s"
@@ -30,7 +31,7 @@ THEMES = {
     "ocean, sea waves, surf": "water #04183c #08508c #1890c0 #70d0e0 #ffffff",
     "forest, jungle, moss, rainforest": "foliage #03100a #0e3c18 #287428 #6cac3c #d0e890",
     "desert, sand dunes, sandstone": "film #502810 #a86430 #dca05c #f0cc90 #fcf0d0",
-    "cherry blossom, sakura": "dabs #50283c #c86090 #f8a0c0 #ffd4e4 #fff8fa",
+    "sakura, blossom": "dabs #50283c #c86090 #f8a0c0 #ffd4e4 #fff8fa",
     "candy, cotton candy, bubblegum, sweets": "paper #8c48b8 #f860b0 #70d0f8 #ffb8dc #fff4d8",
     "pastel colours, soft pastels, baby colors": "dabs #9890c8 #a0d0e8 #f8b8d0 #c8f0d8 #fff8dc",
     "cyberpunk, futuristic city, Blade Runner": "neon #04020f #180c48 #7c1ca8 #f82898 #38f0ff",
@@ -60,39 +61,35 @@ THEMES = {
     "parchment, old map, manuscript": "pencil #38240c #8c6838 #ccac74 #e4cc9c #f4e4bc",
 }
 
-# Prompts whose styles are looked up, by CLIP, among the training images.
-SUBJECTS = """
-Picasso, Matisse, Cezanne, Renoir, Degas, Manet, Gauguin, Pissarro, Sisley, Signac, Toulouse-Lautrec, Munch, Klimt,
-Schiele, Kandinsky, Klee, Mondrian, Malevich, Miro, Dali, Magritte, Chagall, Modigliani, Rothko, Basquiat, Haring,
-de Kooning, Hopper, Hockney, O'Keeffe, Frida Kahlo, Diego Rivera, Rembrandt, Vermeer, Rubens, Caravaggio, Titian,
-Raphael, Michelangelo, Leonardo da Vinci, Botticelli, Giotto, El Greco, Velazquez, Goya, Durer, Bosch, Bruegel, Turner,
-Constable, Delacroix, Courbet, Caspar David Friedrich, William Blake, Whistler, Sargent, Mucha, Beardsley, Escher,
-Henri Rousseau, Franz Marc, Kirchner, Nolde, Derain, Vlaminck, Leger, Juan Gris, Delaunay, Boccioni, Bonnard, Redon,
-Aivazovsky, Repin, Roerich, Vrubel, Rublev, Gustave Dore, Piranesi, Canaletto, Francis Bacon, Gerhard Richter, Kusama,
-Banksy, Hundertwasser, Vasarely, Bridget Riley, William Morris, Norman Rockwell, Bob Ross, Leonid Afremov, Moebius,
-Studio Ghibli, Disney, Pixar, Tim Burton, Wes Anderson, Utamaro, Qi Baishi, Claude Monet, Vincent van Gogh,
-Pablo Picasso, Edvard Munch, Gustav Klimt, Henri Matisse, Wassily Kandinsky, Piet Mondrian, Salvador Dali,
-water lilies, Guernica, Mona Lisa, The Kiss by Klimt, Munch's screaming figure, Picasso's blue period, expressionism,
-abstract expressionism, fauvism, surrealism, futurism, dada, suprematism, constructivism, Bauhaus, De Stijl, art deco,
-art nouveau, baroque, rococo, renaissance, mannerism, romanticism, realism, symbolism, minimalism, pop artist, op art,
-color field, naive art, folk art, outsider art, street art, abstract art, geometric abstraction, synthetic cubism,
-analytical cubism, cubist portrait, impressionist landscape, expressionist portrait, fauvist landscape, Pre-Raphaelite,
-Dutch Golden Age, gothic, Byzantine icon, medieval illumination, Persian miniature, Mughal painting, Egyptian mural,
-Greek vase, Roman fresco, Aboriginal art, African textile, Aztec pattern, Islamic tilework, Celtic knots,
-Chinese landscape scroll, Japanese print, calligraphy, mandala, batik, paisley, tartan, lace, quilt, Persian carpet,
-gouache, tempera, fresco, oil painting, acrylic painting, pastel drawing, lithograph, aquatint, risograph, red chalk,
-marker pen, finger painting, still life, seascape, landscape painting, portrait painting, old master, concept art,
-storybook illustration, botanical illustration, propaganda poster, travel poster, tattoo, caricature, clip art,
-digital art, 3D render, fractal, kaleidoscope, hologram, wireframe, Lego bricks, claymation, photorealism, polaroid,
-happy, joyful, sad, melancholy, angry, calm, serene, dreamy, romantic, mysterious, gloomy, eerie, dramatic, chaotic,
-playful, elegant, nostalgic, cozy, lonely, energetic, magical, ethereal, dark, bright, warm, cold, vivid, muted,
-colorful, faded, gritty, soft, harsh, luxurious, rustic, futuristic, ancient, apocalyptic, fairy tale, fantasy, sci-fi,
-silk, velvet, fur, feathers, scales, bark, straw, wicker, burlap, linen, cracked earth, mud, pebbles, gravel, slate,
-obsidian, pearl, opal, coral reef, seashells, honeycomb, cobweb, bubbles, foam, glitter, sequins, beads, confetti,
-plastic, rubber, steel, aluminium foil, crumpled paper, newspaper, peeling paint, camouflage, zebra stripes,
-leopard spots, tiger, peacock, butterfly wings, snakeskin, checkerboard, polka dots, stripes, zigzags, spirals, grid,
-grass, flowers, roses, tulips, poppies, bamboo, mushrooms, fruit, strawberries, oranges, watermelon, wine, honey,
-cheese, rain, storm, rainbow, fireworks, candlelight, sunlight, shadows, twilight, dawn, sky, mountains, volcano,
-canyon, beach, swamp, tundra, tropical island, city lights, ruins, cathedral, carnival, circus, disco, jazz, heaven,
-hell, Mars, moon
+# The media that keep a scene's hues, unless the text names others. More names of them follow.
+COLOURLESS_MEDIA = "watercolor, impasto, crayon, cartoon, pixels, facets, thread, paper, mosaic, dabs"
+MORE_MEDIA = {
+    "impasto": "oil painting, oil on canvas, oil paint, acrylic painting, gouache, a painting, brush strokes, tempera",
+    "watercolor": "storybook illustration, ink and watercolour, botanical illustration",
+    "crayon": "pastel drawing, marker pen, a child's drawing, finger painting",
+    "cartoon": "toon shading, vector art, flat illustration, clip art",
+}
+
+# Art whose style is looked up, by CLIP, among the training images and the swatches.
+ART = """
+Degas, Manet, Gauguin, Toulouse-Lautrec, Chagall, Modigliani, de Kooning, Hopper, Hockney, O'Keeffe, Frida Kahlo,
+Diego Rivera, Rubens, Titian, Raphael, Michelangelo, Leonardo da Vinci, Botticelli, Giotto, El Greco, Velazquez, Goya,
+Durer, Bosch, Bruegel, Constable, Delacroix, Courbet, Caspar David Friedrich, William Blake, Whistler, Sargent,
+Beardsley, Henri Rousseau, Franz Marc, Kirchner, Nolde, Vlaminck, Leger, Boccioni, Bonnard, Redon, Aivazovsky, Repin,
+Roerich, Vrubel, Rublev, Gustave Dore, Piranesi, Canaletto, Francis Bacon, Gerhard Richter, Hundertwasser, Vasarely,
+Norman Rockwell, Bob Ross, Utamaro, Mona Lisa, expressionism, futurism, dada, rococo, renaissance, mannerism,
+romanticism, realism, symbolism, minimalism, naive art, outsider art, abstract art, geometric abstraction,
+expressionist portrait, fauvist landscape, Pre-Raphaelite, fresco, lithograph, aquatint, risograph, red chalk,
+still life, seascape, landscape painting, portrait painting, concept art, travel poster, tattoo, caricature
+"""
+
+# So is the style of these, but it is a poor match: they teach the mapper to say so.
+OTHER_SUBJECTS = """
+a cat, a dog, a horse, an elephant, a dragon, a dinosaur, a bird, a whale, a unicorn, a car, a train, a ship, a bicycle,
+an aeroplane, a castle, a house, a bridge, a skyscraper, a cathedral, Paris, New York, Tokyo, a kitchen, a library,
+a guitar, a clock, a teapot, a shoe, a football, an astronaut, a wizard, pirates, Batman, a crowd, a wedding, books,
+buttons, coins, dice, jigsaw pieces, eyes, sushi, noodles, popcorn, fruit, vegetables, plastic, rubber, linen, slate,
+crumpled paper, peeling paint, stripes, zigzags, spirals, a grid, a maze, hexagons, spikes, a fractal, a kaleidoscope,
+a 3D render, mountains, a swamp, a cave, a tornado, the moon, jazz, freedom, mathematics, angry, chaotic, playful,
+elegant, luxurious, rustic, ancient, Doom, Grand Theft Auto, Stranger Things, Alice in Wonderland, The Muppets
 """

@@ -6,10 +6,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from ..style.content import Content
+from ..style.gaussian import matrix_power
 from ..style.painter import Painter
 from ..style.palette import palette_of, recolour
 from ..style.pixels import enlarge, luminance, resize, shrink
-from ..style.refine import gamut
+from ..style.refine import refine_keys
 from ..style.strokes import LEVELS, lay_strokes
 from ..style.value import Style
 from .library import SIDE
@@ -54,17 +55,19 @@ def choose_sources(scores: Tensor, count: int) -> Tensor:
     return torch.tensor(chosen, dtype=torch.long)
 
 
-def paint_picture(painter: Painter, picture: Tensor, style: Style, steps: int = 0) -> Tensor:
-    """One `picture` [1, 3, H, W] in `style`, refined for `steps`, on the CPU."""
+def paint_picture(painter: Painter, picture: Tensor, style: Style, refined: bool = False) -> Tensor:
+    """One `picture` [1, 3, H, W] in `style`, on the CPU."""
     picture = picture.to(painter.device)
     content = Content.of(painter.encode(picture), picture, torch.ones_like(picture[:, :1]))
     painted = painter.paint(content, style)
-    return (painter.refine(painted, content, style, lambda keys, _: keys, [0] * steps) if steps else painted).cpu()
+    if refined:
+        painted = refine_keys(painter, painted, content, style, lambda keys, _: keys, content.weight, 0)
+    return painted.cpu()
 
 
-def learn_swatch(painter: Painter, source: Tensor, seed: int, steps: int) -> Tensor:
+def learn_swatch(painter: Painter, source: Tensor, seed: int) -> Tensor:
     """Random pebbles painted in the style of `source`: its strokes and colours, but none of its subject."""
-    return paint_picture(painter, draw_swatch(smooth, seed), painter.style_from_swatch(source), steps)
+    return paint_picture(painter, draw_swatch(smooth, seed), painter.style_from_swatch(source), refined=True)
 
 
 def tune_swatch(painter: Painter, swatch: Tensor, photos: Tensor, aim: Tensor, rivals: Tensor, steps: int) -> Tensor:
@@ -73,7 +76,9 @@ def tune_swatch(painter: Painter, swatch: Tensor, photos: Tensor, aim: Tensor, r
     Its brightness and contrast are kept: left to CLIP, white paper turns grey.
     """
     style, tones = painter.style_from_swatch(swatch), luminance(swatch)
-    allowed, centred = gamut(style.colours())[..., None, None], 3 * (swatch - swatch.mean(dim=(2, 3), keepdim=True))
+    axes = matrix_power(style.colours().root + 0.02, 0.5)  # steps keep to the swatch's colours, so grey stays grey
+    allowed = (axes / torch.linalg.matrix_norm(axes, 2))[..., None, None]
+    centred = 3 * (swatch - swatch.mean(dim=(2, 3), keepdim=True))
     layers = [torch.zeros_like(shrink(swatch, 2**level), requires_grad=True) for level in range(len(TUNING_RATES))]
     matrix = torch.zeros(3, 4, requires_grad=True)
     groups = [{"params": [p], "lr": lr} for p, lr in zip([*layers, matrix], [*TUNING_RATES, COLOUR_RATE], strict=True)]

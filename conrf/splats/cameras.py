@@ -63,13 +63,15 @@ def around_object(
     splats: Splats, up: np.ndarray, count: int = VIEWS, heights: Sequence[float] = OBJECT_HEIGHTS
 ) -> list[Camera]:
     """Their picture is square, wide or tall, and just holds the object when seen from the middle height."""
-    points = _sample(splats).means
+    sample = _sample(splats)
+    points, fringe = sample.means, 2 * np.exp(np.median(sample.log_scales.max(1)))
     centre = np.quantile(points, [STRAYS, 1 - STRAYS], axis=0).mean(0)
     distance = OBJECT_DISTANCE * np.quantile(np.linalg.norm(points - centre, axis=1), 1 - STRAYS)
     if not distance > 0:
         raise InputError("These splats all lie in one place, so there is nothing to photograph.")
     ring = (Camera(pose, 1, 1, 1, 1, 0, 0) for pose in _poses(centre, distance, up, 16, [heights[1]] * 3))
-    wide, high = np.max([np.quantile(abs(camera.project(points)[0]), 1 - STRAYS, axis=0) for camera in ring], 0)
+    slopes = [np.quantile(abs(camera.project(points)[0]), 1 - STRAYS, axis=0) for camera in ring]
+    wide, high = np.max(slopes, 0) + fringe / distance
     width, height = (400, 300) if wide > 1.15 * high else (300, 400) if high > 1.15 * wide else (400, 400)
     focal = 1 / max(2 * wide / width, 2 * high / height) / MARGIN
     poses = _poses(centre, distance, up, count, heights)

@@ -93,7 +93,7 @@ def app_process(arguments, folder, cwd=None, **env):
     finally:
         children = psutil.Process(process.pid).children() if process.poll() is None else []
         process.terminate()
-        process.wait(60)
+        process.wait(240)
         for child in children:  # ZeroGPU's forks
             with suppress(psutil.NoSuchProcess):
                 child.kill()

@@ -9,7 +9,10 @@ window.conrf = (() => {
   let slots = {}, filling = {}, unanswered = 0;
   const requests = [], same = (a, b) => JSON.stringify(a) === JSON.stringify(b);
   const save = () => { try { sessionStorage.conrf = JSON.stringify(kept); } catch {} };
-  const blank = (tab, names) => Object.fromEntries(names.map((name) => [`${tab}.${name}`, name.endsWith("text") ? "" : null]));
+  const empty = (name) => (name.endsWith("text") ? "" : defaults[name]);
+  const blank = (names) => Object.fromEntries(names.map((name) => [name, empty(name)]));
+  const inTab = (tab, fields) => fields.map((field) => `${tab}.${field}`);
+  const reveal = (element) => element.scrollIntoView({ behavior: "smooth", block: "nearest" });
 
   function start(...given) {
     [server, trigger, [defaults, sections, ownName]] = given;
@@ -46,7 +49,7 @@ window.conrf = (() => {
       kept.form[name] = value;
       const rivals = STYLES.find((group) => group.includes(field))?.filter((other) => other !== field) ?? [];
       if (field === "saved_style") rivals.push(...STYLES[1]);
-      if (value && rivals.some((other) => kept.form[`${tab}.${other}`])) fill(blank(tab, rivals));
+      if (value && inTab(tab, rivals).some((other) => kept.form[other])) fill(blank(inTab(tab, rivals)));
       if (name === "scene") showScene(value);
       if (field === "threshold" && (kept.form["local.select"] || kept.clicks.length)) {
         clearTimeout(typing);
@@ -69,7 +72,7 @@ window.conrf = (() => {
     closed = null;
     trigger("ask");
     draw();
-    if (kind === "stylize") document.querySelector(`#${tab} .stylized`).scrollIntoView({ behavior: "smooth", block: "nearest" });
+    if (kind === "stylize") reveal(document.querySelector(`#${tab} .stylized`));
   }
 
   function pack(values) {
@@ -88,7 +91,8 @@ window.conrf = (() => {
       if (!news?.slots) unanswered = requests.length = 0;
       if (news?.own && news.own !== kept.own) { kept.own = news.own; showScene(ownName); }
       if (!pending || unanswered) draw();
-      await Promise.race([woken, new Promise((resolve) => setTimeout(resolve, news?.busy || pending ? BUSY_MS : IDLE_MS))]);
+      setTimeout(wake, news?.busy || pending ? BUSY_MS : IDLE_MS);
+      await woken;
     }
   }
 
@@ -98,7 +102,9 @@ window.conrf = (() => {
     const contents = { ...slots, status, marks: kept.clicks.map(mark).join("") };
     for (const slot of document.querySelectorAll("[data-slot]")) {
       const html = contents[slot.dataset.slot] ?? "";
-      if (slot.html !== html) patch(slot, Object.assign(document.createElement("template"), { innerHTML: slot.html = html }).content);
+      if (slot.html === html) continue;
+      slot.html = html;
+      patch(slot, Object.assign(document.createElement("template"), { innerHTML: html }).content);
     }
     // Gradio serves a page only as a download.
     document.querySelectorAll("iframe[data-page]:not([src])").forEach(async (frame) => {
@@ -106,7 +112,7 @@ window.conrf = (() => {
       const page = await (await fetch(frame.dataset.page)).arrayBuffer();
       frame.src = URL.createObjectURL(new Blob([page], { type: "text/html" }));
       frame.onload = () => URL.revokeObjectURL(frame.src);
-      frame.scrollIntoView({ behavior: "smooth", block: "nearest" });
+      reveal(frame);
     });
   }
 
@@ -125,9 +131,8 @@ window.conrf = (() => {
 
   function showExample(tab, form) {
     const names = Object.keys(defaults).filter((name) => name.startsWith(`${tab}.`) && !KEPT_BY_EXAMPLES.test(name));
-    const field = (name) => form[name.split(".")[1]] ?? (name.endsWith("text") ? "" : defaults[name]);
     if (form.scene) showScene(form.scene);
-    fill(Object.fromEntries(names.map((name) => [name, field(name)])));
+    fill(Object.fromEntries(names.map((name) => [name, form[name.split(".")[1]] ?? empty(name)])));
     ask(tab, "stylize");
   }
 
@@ -143,7 +148,8 @@ window.conrf = (() => {
     if (target.matches("#status .close")) { closed = slots.status; draw(); }
     if (target.matches(".clicks .undo")) changeClicks(kept.clicks.slice(0, -1));
     if (target.matches(".picker img")) {
-      const [x, y] = [(clientX - box.left) / box.width, (clientY - box.top) / box.height].map((share) => Math.min(Math.max(+share.toFixed(3), 0), 1));
+      const share = (part, whole) => Math.min(Math.max(+(part / whole).toFixed(3), 0), 1);
+      const x = share(clientX - box.left, box.width), y = share(clientY - box.top, box.height);
       changeClicks([...kept.clicks, [x, y, !shiftKey && !document.getElementById("away").checked]]);
     }
   });
@@ -162,7 +168,7 @@ window.conrf = (() => {
   return {
     start, draw, read, updates, pack, ask,
     answered() { unanswered = Math.max(unanswered - 1, 0); wake(); },
-    unmix(tab) { fill(blank(tab, STYLES[1])); },
+    unmix(tab) { fill(blank(inTab(tab, STYLES[1]))); },
     vary(tab) { fill({ [`${tab}.seed`]: kept.form[`${tab}.seed`] + 1, [`${tab}.refine`]: true }); ask(tab, "stylize"); },
     open(files) { if (files.some((file) => file.path.endsWith(".safetensors"))) ask("capture", "fit"); },
   };

@@ -7,44 +7,37 @@ from conrf import ConRF
 from conrf.io.hub import shipped
 from conrf.video import write_frames
 
-WIDTH, HEIGHT = 336, 252
+SIDE = 300
+TEXTS = (("horns", "brass clockwork"), ("flower", "crochet"), ("chair", "carved jade"))
 
 
 def labelled(frame: np.ndarray, label: str) -> np.ndarray:
-    picture = Image.fromarray(frame)
-    font = ImageFont.load_default(14)
-    ImageDraw.Draw(picture).text((6, HEIGHT - 22), label, font=font, stroke_width=2, stroke_fill="black")
+    picture, font = Image.fromarray(frame), ImageFont.load_default(14)
+    ImageDraw.Draw(picture).text((6, picture.height - 22), label, font=font, stroke_width=2, stroke_fill="black")
     return np.asarray(picture)
 
 
 def main() -> None:
     model, images = ConRF.from_pretrained(), shipped("docs/images")
 
-    def shot(scene: str, text: str | None, frames: int = 1, label: str = "", **options: object) -> list[np.ndarray]:
-        style = model.style(text=text) if text else options.pop("style", None)
-        shape = (HEIGHT, HEIGHT) if scene == "chair" else (WIDTH, HEIGHT)
-        rendered = model.render(scene, style, frames=frames, size=shape, **options)
-        margin = [(0, 0), ((WIDTH - shape[0]) // 2,) * 2, (0, 0)]
-        return [labelled(np.pad(frame, margin, constant_values=255), label or f'"{text}"') for frame in rendered]
+    def shot(label: str, scene: str, text: str | None, **options: object) -> list[np.ndarray]:
+        style = model.style(text=text) if text else None
+        return [labelled(frame, label) for frame in model.stream(scene, style, **options)]
 
+    rows = [
+        [shot(f'"{text}", {how}', scene, text, frames=1, size=(504, 378), refine=refine)[0] for scene, text in TEXTS]
+        for how, refine in (("instant", False), ("refined", True))
+    ]
+    write_frames(images / "gallery.jpg", [np.vstack([np.hstack(row) for row in rows])])
+    turn = {"frames": 48, "size": SIDE, "move": "swing"}
     orbits = [
-        shot("flower", None, 40, "the captured scene"),
-        shot("flower", "thick oil paint", 40),
-        shot("flower", "blue ice", 40, '"blue ice" on "the flower"', select="the flower"),
+        shot("the captured scene", "garden", None, **turn),
+        shot(
+            '"swirling oil paint by Van Gogh", refined', "garden", "swirling oil paint by Van Gogh", refine=True, **turn
+        ),
+        shot('"a blue mosaic" on "the table"', "garden", "a blue mosaic", select="the table", **turn),
     ]
-    write_frames(images / "orbit.webp", map(np.hstack, zip(*orbits, strict=True)), fps=20)
-    glass = model.style(image=shipped("examples/styles/glass.jpg"))
-    tiles = [
-        shot("horns", "a pencil sketch"),
-        shot("fern", "a watercolor painting"),
-        shot("flower", "a pointillist painting"),
-        shot("horns", "gold", label='"gold" on "the skull"', select="the skull"),
-        shot("chair", "a Van Gogh painting"),
-        shot("fern", None, label="from a picture, refined", style=glass, refine=True),
-    ]
-    write_frames(
-        images / "gallery.jpg", [np.vstack([np.hstack([tile for (tile,) in tiles[i : i + 3]]) for i in (0, 3)])]
-    )
+    write_frames(images / "orbit.webp", map(np.hstack, zip(*orbits, strict=True)), fps=16)
     for scene in model.scenes:
         write_frames(model.repository.weights / f"scenes/{scene}.jpg", model.render(scene, frames=1, size=384))
 

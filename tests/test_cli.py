@@ -194,7 +194,7 @@ def test_a_notice_is_one_plain_sentence(conrf, arguments, sentence):
         ("mask flower", "text is empty"),
         ("fit missing", "no folder, zip or video"),
         ("train . -o new --set speed=1", "no training setting 'speed'"),
-        ("train . -o new --set decoder_steps=many", "takes a number"),
+        ("train . -o new --set mapper_steps=many", "takes a number"),
         ("publish conrf", "not a Hub id"),
     ],
 )

@@ -15,5 +15,5 @@ def test_an_example_writes_the_files_that_it_names(model, monkeypatch, tmp_path,
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(ConRF, "from_pretrained", lambda: model)
     runpy.run_path(str(script))
-    named = set(re.findall(r'"(\w+\.\w+)"', script.read_text()))
+    named = set(re.findall(r'(?<!view=)"(\w+\.\w+)"', script.read_text()))
     assert named and named == {path.name for path in tmp_path.iterdir() if path.stat().st_size > 10_000}

@@ -41,7 +41,8 @@ def consistency(model: ConRF, scenes: Sequence[str], images: Sequence[Path], tex
         for kind, style in ((kind, own[turn % len(own)]) for kind, own in styles.items() if own):
             decoded = _decoded(model, scene, style, poses[needed])
             routes["each frame decoded (the paper)", kind] = dict(zip(needed, decoded, strict=True))
-            routes["key views carried (ours)", kind] = dict(enumerate(model.render(scene, style, frames=FRAMES)))
+            carried = model.render(scene, style, path=poses[needed])
+            routes["key views carried (ours)", kind] = dict(zip(needed, carried, strict=True))
         warps = {(start, start + gap): _warp(plain[start], plain[start + gap]) for start in STARTS for gap in GAPS}
         for name, frames in routes.items():
             pairs = [_agreement(frames[a], frames[b], *warp, perceptual) for (a, b), warp in warps.items()]

@@ -13,7 +13,6 @@ from ..options import PaintOptions
 from ..style import Style
 from ..style.detail import grains_of
 from ..style.finish import keep_visible
-from ..style.hues import in_own_colours
 from ..style.pixels import enlarge, resize, shrink, to_bytes
 from ..style.refine import refine_keys
 from .carry import carry_smoothly
@@ -101,7 +100,7 @@ def _refined(
         return carry_smoothly(keys, taps[k])
 
     def finished(keys: Tensor) -> Tensor:
-        return to_bytes(keep_visible(in_own_colours(keys, content, region.style), content))
+        return to_bytes(keep_visible(keys, content))
 
     watch = None if show is None else lambda keys: show(finished(keys))
     style, seed = region.style, options.seed

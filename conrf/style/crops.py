@@ -10,7 +10,7 @@ from .sheet import Sheet, blur
 SIDE = 192  # 36 tokens: for the same time, these draw more than CLIP's own 224 pixels do
 SPANS = (110, 290)  # pixels of the key that a crop covers
 LEAST_SPAN = 48
-TURN, SKEW, NOISE = 0.25, 0.12, 0.05  # the largest angle, and two deviations
+TURN, SKEW, NOISE = 0.25, 0.12, 0.04  # the largest angle, and two deviations
 OVERHANG = 0.3  # the share of a crop's half side that may lie past the sheet's edge, where it is mirrored
 COARSE = 4  # centres are chosen among squares of this many pixels
 

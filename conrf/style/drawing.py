@@ -18,7 +18,7 @@ SMOOTHNESS = (0.3, 0.8)  # a style's `smooth`, from where less is drawn to where
 FLATTENING, EDGE = (0.18, 0.22, 0.22), 0.02  # diffusion of tone and chroma, and the contrast at which it slows
 BINDING, BINDING_RADIUS = 0.25, 6  # how fast chroma becomes a function of tone, within so many pixels
 FAINT = 0.03  # tones that vary less than this say little about chroma
-SHAPE_HOLD, OUTLINE_HOLD, SHAPE_RADIUS = 0.27, 0.3, 6  # how fast broad tones, and outlines, return to the ground's
+SHAPE_HOLD, OUTLINE_HOLD, SHAPE_RADIUS = 0.22, 0.3, 6  # how fast broad tones, and outlines, return to the ground's
 OUTLINE_LEVEL = 2.0  # an edge with this many times the mean energy is half an outline
 HUE_HOLD, HUE_RADIUS = 0.3, 3  # how fast hues return to the scene's, where the style keeps them
 SCENE_LOOKS, SCENE_REACH = 3, 32  # steps' worth of crops of the plain render, and the pixels that each speaks for
@@ -66,7 +66,7 @@ class Drawing:
         broad = blur(drift, SHAPE_RADIUS)
         x[:, :1] -= pace * (SHAPE_HOLD * broad + OUTLINE_HOLD * self.outlines * (drift - broad))
         if self.own_colours:
-            x[:, 1:] -= pace * HUE_HOLD * self.own_colours * blur(x[:, 1:] - self.hues, HUE_RADIUS)
+            x[:, 1:] -= pace * HUE_HOLD * self.own_colours**2 * blur(x[:, 1:] - self.hues, HUE_RADIUS)
         return mixed(self.to_rgb, x).clamp_(0, 1)
 
 

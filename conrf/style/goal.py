@@ -16,7 +16,7 @@ LETTERING = ("text and letters", "a signature", "handwriting", "a logo", "a capt
 HARMLESS = ("a texture", "a pattern", "a landscape", "a still life", "an abstract painting", "a room", "plants")
 OWN_PEOPLE = ("a face with eyes, {}", "a character, {}", "people, {}")
 OWN_HARMLESS = ("a texture, {}", "an empty place, {}", "a still life, {}")
-UNLIKE_PHOTO, UNLIKE_STRAYS, LIKE_SCENE = 0.2, 0.15, 0.28  # the parts of the target, beside the texts' 1
+UNLIKE_PHOTO, UNLIKE_STRAYS, LIKE_SCENE = 0.2, 0.15, 0.24  # the parts of the target, beside the texts' 1
 LEAST_AVERSION = 0.1  # the target points at least this far away from people, and from lettering
 STRAY_WEIGHT, STRAY_MARGIN, SHARPNESS = 1.5, 2.0, 100  # the margin is in logits, which are SHARPNESS times cosines
 

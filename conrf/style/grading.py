@@ -7,10 +7,9 @@ from .content import Content
 from .pixels import luminance, pick
 from .sheet import Sheet, mixed
 
-GREY = 0.03  # a start with less chroma than this gets less colour, and a grey one none
+GREY = 0.02  # a start with less chroma than this gets less colour, and a grey one none
 SCENE_TONES, SCENE_HUES = 0.8, 0.3  # the scene's part in the ground's tones, and how much of its hues is laid in
 LEVELS = (0.15, 0.75)  # the mean tones between which the scene is made lighter or darker
-OWN_LEVEL = 0.6  # how far a scene that keeps its hues keeps its lightness too; lighter, they would look faded
 RATE, MOMENTUM = 0.012, 0.8
 SCALES = (0.7, 1.5, 1.5, 0.15)  # how strongly tone, the axes of chroma and a constant enter a grade
 RIDGE = 1e-3  # keeps a carried grade tame on colours that the first view did not have
@@ -22,11 +21,10 @@ def colourfulness(pictures: Tensor, weight: Tensor) -> float:
     return min(float(chroma) / GREY, 1)
 
 
-def underpainting(start: Tensor, content: Content, amount: float, own_colours: float) -> Tensor:
+def underpainting(start: Tensor, content: Content, amount: float) -> Tensor:
     """The instant keys with some of the scene given back, by `amount`, so that what is drawn on them follows it."""
     tones, hues = luminance(start), content.plain - content.colours.mean[:, None, None]
     level, own_level = (pick(x, content.sample).mean().clamp(*LEVELS) for x in (tones, content.tones))
-    level = level.lerp(own_level, OWN_LEVEL * own_colours)
     scene = content.tones.clamp(min=0) ** (level.log() / own_level.log())  # as light as the style, but shadows stay
     hues = (hues - luminance(hues)) * colourfulness(start, content.weight)
     return (start + amount * (SCENE_TONES * (scene - tones) + SCENE_HUES * hues)).clamp(0, 1)

@@ -6,6 +6,7 @@ still, so it continues their strokes and no seam opens.
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -18,6 +19,7 @@ from .drawing import Drawing, boldness
 from .finish import finish, keep_shapes
 from .goal import Goal
 from .grading import carried_grade, underpainting
+from .hues import in_own_colours
 from .losses import style_grams
 from .matching import Matching
 from .pixels import seeded
@@ -39,6 +41,7 @@ GRADING = 0.35  # the share of the first view's steps that even a smooth look ta
 LAST_PACE = 0.08  # the last step's size, against the first's
 LEAST_SHARE = 0.01  # of a text or a picture in a mix, for it to be refined
 LEAST_LIKENESS = {"text": 0.76, "picture": 0.82}
+INSISTENCE = 6  # a power on `own_colours`: the start has those hues already, and only a firm wish keeps restoring them
 WATCH_EVERY = 10  # steps
 
 
@@ -60,6 +63,7 @@ def refine_keys(
     watch: Watch | None = None,
 ) -> Tensor:
     """The key pictures `start` [K, 3, H, W], refined. `owned` [K, 1, H, W] marks the pixels that frames show."""
+    style = replace(style, own_colours=style.own_colours**INSISTENCE)
     text_share, bold = style.text_share, boldness(style)
     shares = {kind: s for kind, s in (("text", text_share), ("picture", 1 - text_share)) if s >= LEAST_SHARE}
     effort = EFFORT * (1 if start.device.type == "cpu" else GPU_EFFORT)
@@ -69,7 +73,7 @@ def refine_keys(
     keys, colours = start, style.colours().to(start.device)
     if "text" in shares:
         goal = Goal(painter.guide, style.prompts)
-        keys = underpainting(start, content, text_share * bold, style.own_colours)
+        keys = underpainting(start, content, text_share * bold)
     if "picture" in shares:
         wanted = style_grams(style, painter.vgg)
 
@@ -91,14 +95,14 @@ def refine_keys(
             pace = shares[kind] ** 0.5 * (1 - (1 - LAST_PACE) * progress)
             view[sheet.box] = picture = picture.lerp(hands[kind].improve(picture, gradient, pace), sheet.free)
             if watch and number % WATCH_EVERY == 0:
-                watch(write_view(compose, keys, k, view, changed, rounds=1).clamp(0, 1))
+                watch(in_own_colours(write_view(compose, keys, k, view, changed, rounds=1).clamp(0, 1), content, style))
         if leads and "text" in shares:
             keys = carried_grade(sheet, picture, keys, content.plain, tone=1 - bold)
         keys = write_view(compose, keys, k, view, changed)
 
     if "text" in shares:
-        return keep_shapes(keys, content, LEAST_LIKENESS["text"])
-    return finish(keys, content, colours, LEAST_LIKENESS["picture"])
+        return in_own_colours(keep_shapes(keys, content, LEAST_LIKENESS["text"]), content, style)
+    return in_own_colours(finish(keys, content, colours, LEAST_LIKENESS["picture"]), content, style)
 
 
 def _plan(sizes: dict[int, float], shares: dict[str, float], bold: float, effort: float) -> list[Step]:

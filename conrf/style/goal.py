@@ -13,12 +13,12 @@ PHOTO = "a photo"
 # CLIP's cheapest way to show a painter, a film or a brand is a face, or the name written out.
 PEOPLE = ("a face", "a portrait of a woman", "a portrait of a man", "eyes", "a person", "a human figure", "a character")
 LETTERING = ("text and letters", "a signature", "handwriting", "a logo", "a caption with words")
-HARMLESS = ("a texture", "a pattern", "a landscape", "a still life", "an abstract painting", "a room", "plants")
+HARMLESS = ("a texture", "a pattern", "a landscape", "a still life", "an abstract painting", "a room", "an object")
 OWN_PEOPLE = ("a face with eyes, {}", "a character, {}", "people, {}")
 OWN_HARMLESS = ("a texture, {}", "an empty place, {}", "a still life, {}")
 UNLIKE_PHOTO, UNLIKE_STRAYS, LIKE_SCENE = 0.2, 0.15, 0.24  # the parts of the target, beside the texts' 1
 LEAST_AVERSION = 0.1  # the target points at least this far away from people, and from lettering
-STRAY_WEIGHT, STRAY_MARGIN, SHARPNESS = 1.5, 2.0, 100  # the margin is in logits, which are SHARPNESS times cosines
+STRAY_WEIGHT, STRAY_MARGIN, SHARPNESS = 1.5, 1.0, 100  # the margin is in logits, which are SHARPNESS times cosines
 
 
 class Goal:

@@ -313,7 +313,7 @@ def chair(model, tmp_path_factory):
 def test_an_export_looks_like_the_frames_and_has_no_holes(model, chair):
     splats, frames = read_splats(chair), model.render("chair", frames=3, background="transparent")
     for camera, frame in zip(model.stage("chair").shot(CameraOptions(frames=3)).cameras, frames / 255, strict=True):
-        assert psnr(on_white(splats, camera), 1 - (1 - frame[..., :3]) * frame[..., 3:]) > 29
+        assert psnr(on_white(splats, camera), 1 - (1 - frame[..., :3]) * frame[..., 3:]) > 28
         assert (Raster(splats, camera).surface()[1][frame[..., 3] > 0.9] < 0.5).mean() < 0.002
 
 

@@ -27,8 +27,9 @@ from .weights import Weights, read_encoders
 
 SWATCH_SIDE = 256  # a style image's shorter side, against a 504-pixel frame
 SWATCH_AREA = 2 * SWATCH_SIDE**2  # a panorama is made smaller
-EDGE_GAIN, FAINT_EDGE, MOST_BARE = 0.35, 0.4, 0.8  # how far strokes leave the decoded picture bare along edges
-IMAGE_LIKENESS, TEXT_LIKENESS = 0.89, 0.78  # of the shapes under full strokes to the scene's, at least
+EDGE_GAIN, FAINT_EDGE, MOST_BARE = 0.42, 0.4, 0.8  # how far strokes leave the decoded picture bare along edges
+IMAGE_LIKENESS, TEXT_LIKENESS = 0.9, 0.78  # of the shapes under full strokes to the scene's, at least
+UNDER_STROKES = 0.45  # how smooth the decoded picture is made where strokes will supply the texture
 
 
 class Painter:
@@ -106,7 +107,7 @@ class Painter:
         decoder, statistics = self.weights.decoder, style.features.to(self.device).batch()
         if decoder is None:
             return content.plain
-        smooth = colours.mean.new_tensor([style.smooth])
+        smooth = colours.mean.new_tensor([max(style.smooth, UNDER_STROKES * style.strokes)])
         draw, statistics = decoder(decoder.code(statistics, colours.batch(), smooth)), statistics.eased(smooth)
         views = zip(*(maps.split(1) for maps in (content.features, content.detail, content.grain)), strict=True)
         return torch.cat([draw(statistics.impose(features), *rest).clamp_(0, 1) for features, *rest in views])

@@ -1,6 +1,6 @@
 """The paper's ablations of global stylization (its Fig. 8): no mapper, no style-feature loss, no consistency loss.
 
-    python benchmarks/ablations.py IMAGES --out docs/images/ablations.jpg
+    python benchmarks/ablations.py IMAGES --out ablations.jpg
 
 Each variant starts from the shipped decoder and a new mapper, and trains briefly as the paper does, on images alone.
 A scene is then decoded through the CLIP branch, with no strokes, in the styles of images that training never saw.

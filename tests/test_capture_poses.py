@@ -177,6 +177,8 @@ def test_unstated_lens_distortion_is_measured(scene):
     photo = posed(write_llff(scene, cameras, pictures)).photos[0]
     assert photo.camera.distortion[0] == pytest.approx(-0.05, abs=0.015)
     assert photo.depth_range == (2, 6)
+    cut_out = [np.dstack([*[picture] * 3, 255 * (u * u + v * v < 0.25)]).astype(np.uint8) for picture in pictures]
+    assert not any(posed(write_llff(scene, cameras, cut_out)).photos[0].camera.distortion)
 
 
 def test_without_pycolmap_only_posing_is_lost(scene, monkeypatch):

@@ -82,11 +82,18 @@ def _checked(capture: Capture, work: Work) -> Capture | None:
     photos = []
     for photo in capture.photos:
         twin = solved.get(photo.name) or min(solved.values(), key=lambda other: _apart(photo.camera, other.camera))
-        distortion = photo.camera.distortion if any(photo.camera.distortion) else twin.camera.distortion
+        stated = any(photo.camera.distortion) or photo.points is not None or _is_cut_out(photo)
+        distortion = photo.camera.distortion if stated else twin.camera.distortion
         seeing = replace(photo, camera=replace(photo.camera, distortion=distortion))
         seeing = seeing.seeing(twin.points if photo.points is None else photo.points)
         photos.append(replace(seeing, depth_range=photo.depth_range or seeing.depth_range))
     return replace(capture, photos=photos).without(dict.fromkeys(verdict.misplaced, MISPLACED))
+
+
+def _is_cut_out(photo: Photo) -> bool:
+    """Whether its corner is transparent, which leaves too little to measure a lens by."""
+    with opened(photo.path) as image:
+        return image.has_transparency_data and image.convert("RGBA").getchannel("A").getpixel((0, 0)) == 0
 
 
 def _apart(a: Camera, b: Camera) -> float:

@@ -24,8 +24,8 @@ class Camera:
     def from_stored(cls, stored: Mapping[str, Any]) -> "Camera":
         """The reverse of `dataclasses.asdict`, after a trip through JSON."""
         pose, lens = np.array(stored["pose"], float).reshape(3, 4), np.array(stored["distortion"], float).reshape(5)
-        sizes = int(stored["width"]), int(stored["height"]), *(float(stored[name]) for name in ("fx", "fy", "cx", "cy"))
-        return cls(pose, *sizes, tuple(lens.tolist()))
+        fx, fy, cx, cy = (float(stored[name]) for name in ("fx", "fy", "cx", "cy"))
+        return cls(pose, int(stored["width"]), int(stored["height"]), fx, fy, cx, cy, tuple(lens.tolist()))
 
     @property
     def is_sound(self) -> bool:

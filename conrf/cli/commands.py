@@ -119,12 +119,14 @@ def _model(args: Namespace) -> "ConRF":
 
 def _model_and_look(args: Namespace) -> tuple["ConRF", dict[str, Any]]:
     """The model, and the arguments that say how to paint. Styles and paintings are saved on the way."""
+    given = vars(args).get
     first, second, rest, later = (
-        Recipe(*(vars(args).get(flag + kind) for kind in ("text", "image", "style")), args.via) for flag in STYLE_FLAGS
+        Recipe(given(f"{flag}text"), given(f"{flag}image"), given(f"{flag}style"), args.via) for flag in STYLE_FLAGS
     )
     style = replace(first, other=second, amount=args.mix_amount)
-    look = PaintOptions.among(vars(args)) | SelectOptions.among(vars(args)) | {"select": _selection(args)}
-    _check_look(args, style, bool(rest or later or vars(args).get("background") or vars(args).get("alone")), look)
+    look = PaintOptions.among(vars(args)) | SelectOptions.among(vars(args))
+    look["select"] = _selection(args)
+    _check_look(args, style, bool(rest or later or given("background") or vars(args).get("alone")), look)
     model = _model(args)
     with _preparing(model, args, bool(style or rest)):
         look.update(style=style.make(model), rest=rest.make(model))

@@ -38,7 +38,7 @@ def reconstruct(data: Dataset, effort: Effort, work: Work, join: bool = False) -
 
     Each round is saved in `work`, and a later call with the same photos, poses and effort goes on from there.
     """
-    photos, cameras = ([of[name] for name in data.training] for of in (data.photos, data.cameras))
+    photos, cameras = [data.photos[name] for name in data.training], [data.cameras[name] for name in data.training]
     depths = np.array([photo.depth_range for photo in photos if photo.depth_range])
     layout = lay_out(cameras, depths, [photo.points for photo in photos], data.silhouettes())
     if join and layout.space.contracted and len(photos) < FEW_PHOTOS:

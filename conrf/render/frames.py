@@ -37,11 +37,12 @@ def frames(stage: Stage, paintings: list[Painting], shot: Shot, options: FrameOp
         elif time >= 1:
             picture = later[0](camera)
         else:
-            pair = (Image.fromarray(shoot(camera)) for shoot in (first, later[0]))
-            picture = np.array(Image.blend(*pair, time * time * (3 - 2 * time)))
+            before, after = (Image.fromarray(shoot(camera)) for shoot in (first, later[0]))
+            picture = np.array(Image.blend(before, after, time * time * (3 - 2 * time)))
         if not options.background:
             return picture
-        return _cut_out(picture, *(_matte(texture, last_taps(camera)) for texture in mattes), options.background)
+        opacity, matte = (_matte(texture, last_taps(camera)) for texture in mattes)
+        return _cut_out(picture, opacity, matte, options.background)
 
     return map(frame, track(shot.cameras, "Rendering"), times)
 

@@ -45,7 +45,7 @@ def framing(scene: Scene, width: int, height: int) -> Callable[[np.ndarray], Cam
             )
             scores += rows @ worth @ columns.mT
         best, down, across = np.unravel_index(scores.argmax(), scores.shape)
-        scale, aim = scales[best], AIMS[[across, down]]
+        scale, aim = float(scales[best]), AIMS[[across, down]]
 
     def camera(pose: np.ndarray) -> Camera:
         cx, cy = (side / 2 - float(shift(pose, aim[axis], axis)) / scale for axis, side in enumerate((width, height)))

@@ -51,7 +51,8 @@ class Keys:
             surfaces.append(np.dstack([view.places, claim[0, 0].numpy()]))
         lenses = [np.array([[c.fx, 0, c.cx, 0], [0, c.fy, c.cy, 0], [0, 0, 1, 0]]) for c in cameras]
         projections = [lens @ np.linalg.inv(space.from_camera(c)) for lens, c in zip(lenses, cameras, strict=True)]
-        return cls(cameras, views, torch.cat(weights), np.stack(surfaces), *map(np.float32, (ranks, projections)))
+        numbers = ranks.astype(np.float32), np.array(projections, np.float32)
+        return cls(cameras, views, torch.cat(weights), np.stack(surfaces), *numbers)
 
     @property
     def plain(self) -> Tensor:

@@ -58,7 +58,7 @@ def paint(stage: Stage, look: Look, watch: Watch | None = None) -> Painting:
         name = region.name, region.style.fingerprint, options.stroke_size, options.seed
         done.append(stage.cache.paintings.get(stage.key(name), partial(refined, region)))
     if not options.refine and any(region.style.needs_refining for region in regions):
-        warnings.warn("The instant look may be a poor match for this text. Refining will draw it.", Notice, 2)
+        warnings.warn("The instant look may be a poor match for this text. Refining will draw it.", Notice, 4)
     return painting(done)
 
 

@@ -92,7 +92,7 @@ def around_subject(splats: Splats, up: np.ndarray) -> list[Camera]:
         eyes = np.array(_poses(centre, distance, up, VIEWS, SCENE_HEIGHTS))[:, :, 3]
         return tree.query(eyes, [min(20, len(points))])[0][:, 0] / distance
 
-    distances = np.geomspace(*np.quantile(radii, [0.3, 0.85]), 24)
+    distances = np.geomspace(np.quantile(radii, 0.3), np.quantile(radii, 0.85), 24)
     freedom = np.array([np.quantile(room(distance), 0.25) for distance in distances])
     distance = np.median(distances[freedom >= 0.75 * freedom.max()])
     poses, rooms = _poses(centre, distance, up, VIEWS, SCENE_HEIGHTS), room(distance)
@@ -112,7 +112,7 @@ def levelled(splats: Splats, up: np.ndarray) -> np.ndarray:
 
 def trainer_cameras(path: Path) -> dict[str, Camera]:
     """An even spread of those in the cameras.json of the original trainer, by their photos' names."""
-    cameras = {}
+    cameras: dict[str, Camera] = {}
     try:
         if path.stat().st_size > MAX_CAMERAS_BYTES:
             raise ValueError("it is too large")

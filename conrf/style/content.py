@@ -79,7 +79,8 @@ def _grain(features: Tensor, places: Tensor | None) -> Tensor:
     if places is None:
         places = torch.stack(torch.meshgrid(*(4.0 * torch.arange(n) for n in (count, height, width)), indexing="ij"), 1)
     random = seeded()
-    lengths = torch.logspace(*torch.tensor(WAVELENGTHS).log10(), GRAINS * WAVES)[:, None]
+    shortest, longest = torch.tensor(WAVELENGTHS).log10()
+    lengths = torch.logspace(shortest, longest, GRAINS * WAVES)[:, None]
     waves = F.normalize(torch.randn(GRAINS * WAVES, 3, generator=random), dim=1) * 2 * torch.pi / lengths
     phases = 2 * torch.pi * torch.rand(GRAINS * WAVES, generator=random)
     angles = F.linear(places.movedim(1, -1).to(features.device), waves.to(features.device), phases.to(features.device))

@@ -30,7 +30,7 @@ from .views import Compose, bare_parts, view_of, write_view
 if TYPE_CHECKING:
     from .painter import Painter
 
-Watch = Callable[[Tensor], None]  # is given the unfinished keys [K, 3, H, W]
+Watch = Callable[[Tensor], object]  # is given the unfinished keys [K, 3, H, W]
 
 EFFORT, GPU_EFFORT = 1.0, 3.0  # factors on the work
 WHOLE_KEY = 240_000  # pixels

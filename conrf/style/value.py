@@ -58,7 +58,7 @@ class Style:
         """The same for styles that paint the same, in any process, and after saving and loading."""
         digest = hashlib.sha256(repr(self._details()).encode())
         for array in self._arrays().values():
-            digest.update(np.ascontiguousarray(array))
+            digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()[:16]
 
     def check_basis(self, basis_id: str) -> None:

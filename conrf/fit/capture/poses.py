@@ -189,7 +189,7 @@ def _guessed_lens(photo: Photo, camera: Camera) -> Lens:
     with opened(photo.path) as image:
         exif = image.getexif()
         details = exif.get_ifd(ExifTags.IFD.Exif)
-    (width, height), on_film = camera.size, details.get(ExifTags.Base.FocalLengthIn35mmFilm)
+    (width, height), on_film = camera.size, details.get(ExifTags.Base.FocalLengthIn35mmFilm, 0)
     known = isinstance(on_film, int) and on_film > 0
     focal = on_film * math.hypot(width, height) / math.hypot(36, 24) if known else USUAL_FOCAL * width
     make = f"{exif.get(ExifTags.Base.Model)} {details.get(ExifTags.Base.FocalLength)}"

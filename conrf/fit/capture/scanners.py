@@ -25,7 +25,7 @@ def read_record3d(folder: Folder, base: Name, _: Work) -> Iterator[Capture]:
     """`rgb/N.jpg` has the Nth of the `poses` in metadata.json."""
     with reading("metadata.json"):
         meta, photos = folder.json(base / "metadata.json"), []
-        fx, _, _, _, fy, _, cx, cy, _ = map(float, meta["K"])
+        fx, fy, cx, cy = (float(meta["K"][index]) for index in (0, 4, 6, 7))
         frames = {int(name.stem): name for name in folder.photos_in(base / "rgb") if name.stem.isdigit()}
         for number in spread(sorted(number for number in frames if number < len(meta["poses"])), MOST_FRAMES):
             pose = _pose(meta["poses"][number][:4], meta["poses"][number][4:]) * OPENGL_AXES
@@ -48,8 +48,9 @@ def read_polycam(folder: Folder, base: Name, _: Work) -> Iterator[Capture]:
         with reading(str(file)):
             meta = folder.json(file)
             pose = np.array([[meta[f"t_{row}{column}"] for column in range(4)] for row in range(3)], float)
-            lens = (float(meta[key]) for key in ("fx", "fy", "cx", "cy"))
-            photo = folder.photo(name, Camera(pose * OPENGL_AXES, int(meta["width"]), int(meta["height"]), *lens))
+            fx, fy, cx, cy = (float(meta[key]) for key in ("fx", "fy", "cx", "cy"))
+            camera = Camera(pose * OPENGL_AXES, int(meta["width"]), int(meta["height"]), fx, fy, cx, cy)
+            photo = folder.photo(name, camera)
         photos.append(replace(photo, margin=POLYCAM_MARGIN if prefix else 0))
     yield _upright(assemble(photos, "Polycam", left_out))
 

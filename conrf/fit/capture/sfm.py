@@ -151,17 +151,20 @@ class Solver:
             if placed.issuperset(pair):
                 a, b = (model.images[number] for number in pair)
                 essential = pycolmap.essential_matrix_from_pose(b.cam_from_world() * a.cam_from_world().inverse())
-                slopes = a.camera.cam_from_img(pixels[0]), b.camera.cam_from_img(pixels[1])
+                first, second = model.cameras[a.camera_id], model.cameras[b.camera_id]
+                slopes = first.cam_from_img(pixels[0]), second.cam_from_img(pixels[1])
                 errors = np.sqrt(pycolmap.compute_squared_sampson_error(*slopes, essential))
-                shares.append((*pair, float((errors * a.camera.mean_focal_length() < TOLERANCE * self.side).mean())))
+                shares.append((*pair, float((errors * first.mean_focal_length() < TOLERANCE * self.side).mean())))
         return shares
 
     def from_one_spot(self) -> bool:
         """Whether a camera that only turns, with some focal length, explains nearly every pair."""
         turns = []
         for pair, *pixels in self.matched():
-            cameras = (self.given.images[number].camera for number in pair)
-            a, b = (p - (c.principal_point_x, c.principal_point_y) for p, c in zip(pixels, cameras, strict=True))
+            cameras = (self.given.cameras[self.given.images[number].camera_id] for number in pair)
+            a, b = (
+                p - np.array([c.principal_point_x, c.principal_point_y]) for p, c in zip(pixels, cameras, strict=True)
+            )
             turns.append([_error_of_turning(a, b, focal) for focal in self.side * np.geomspace(0.4, 2.5, 40)])
         return bool(turns) and bool(np.quantile(turns, 0.95, axis=0).min() < 0.6 * TOLERANCE * self.side)
 
@@ -190,7 +193,8 @@ def with_own_focal_lengths(model: Reconstruction) -> Reconstruction:
     model, separate = _adjusted(model), Reconstruction()
     for number in model.reg_image_ids():
         image = model.images[number]
-        separate.add_camera_with_trivial_rig(pycolmap.Camera(image.camera.todict() | {"camera_id": number}))
+        lens = model.cameras[image.camera_id].todict() | {"camera_id": number}
+        separate.add_camera_with_trivial_rig(pycolmap.Camera(lens))
         keypoints = np.array([point.xy for point in image.points2D])
         copy = pycolmap.Image(name=image.name, keypoints=keypoints, camera_id=number, image_id=number)
         separate.add_image_with_trivial_frame(copy, image.cam_from_world())

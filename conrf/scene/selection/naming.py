@@ -16,7 +16,7 @@ from .subject import subject
 from .vocabulary import BACKGROUND, EVERYTHING, PLAIN, SUBJECT, WORDS, bare, is_plural, main_noun
 
 SCALE = 100  # from CLIP's cosines to its logits
-BLEND = np.float32([0.6, 0.4])  # of what a region is made of, its stuff, and of it as a whole
+BLEND = np.array([0.6, 0.4], np.float32)  # of what a region is made of, its stuff, and of it as a whole
 SIZE_FAVOUR, SUPPORT_FAVOUR = 0.5, 2.0  # for each e-fold of area, so that a whole beats its parts; for real things
 PRESENT, PLAINLY_PRESENT = -3.5, -6.5  # the score at which a thing is there, and a featureless surface
 STANDS_OUT, LEAST_SHARE = 3.0, 0.535  # it is also there with this standing, if that is this share of the best word's

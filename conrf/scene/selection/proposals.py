@@ -65,7 +65,8 @@ def _probe(outliner: Outliner, solid: np.ndarray) -> tuple[Tensor, Tensor]:
     """Logits [N, h, w] and confidences [N]. Each point goes where there is most room between outlines and points."""
     free = F.interpolate(torch.from_numpy(solid).float()[None, None], LOGITS_SIDE)[0, 0].numpy() > 0
     free[[0, -1]] = free[:, [0, -1]] = False
-    bare, answers = np.ones_like(free), []
+    bare = np.ones_like(free)
+    answers: list = []
     for _ in range(POINTS):
         room = ndimage.distance_transform_edt(free, np.divide(solid.shape, LOGITS_SIDE))
         room[bare] *= BARE_FAVOUR

@@ -35,7 +35,7 @@ class Outliner:
     @torch.no_grad()
     def see(cls, picture: np.ndarray, device: torch.device) -> "Outliner":
         """`picture` is [H, W, 3] in 0..1."""
-        pixels = torch.from_numpy((picture - np.float32(MEAN)) / np.float32(DEVIATION)).permute(2, 0, 1)[None]
+        pixels = torch.from_numpy((picture - MEAN) / DEVIATION).float().permute(2, 0, 1)[None]
         pixels = F.interpolate(pixels, (SIDE, SIDE), mode="bicubic").to(device, fast_dtype(device))
         return cls(_network(device).get_image_embeddings(pixels), (picture.shape[0], picture.shape[1]))
 
@@ -77,7 +77,7 @@ def _without_lattice(logits: Tensor) -> Tensor:
 def _network(device: torch.device) -> Any:
     from transformers import Sam2Config, Sam2Model  # takes seconds, and most selections do without it
 
-    config = Sam2Config.from_dict(json.loads(download(REPO, "config.json").read_text()))
+    config: Any = Sam2Config.from_dict(json.loads(download(REPO, "config.json").read_text()))
     config.prompt_encoder_config.image_size = SIDE
     config.vision_config.backbone_feature_sizes = [[SIDE // stride] * 2 for stride in STRIDES]
     with torch.device("meta"):

@@ -112,7 +112,7 @@ class ConRF:
 
         _check_names(options, ExportOptions, *LOOK)
         form = ExportOptions.of(options)
-        check_output(output, EXPORT_SUFFIXES, [self.repository.scene_file(scene), form.onto])
+        check_output(output, EXPORT_SUFFIXES, [scene, form.onto])
         if form.alone and not _has_subject(style, options):
             raise InputError("Only a selection can be exported alone. Select something, and give the rest no style.")
         onto = None if form.onto is None else own_splats(self.stage(scene), Path(form.onto))

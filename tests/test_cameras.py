@@ -110,9 +110,9 @@ def test_another_shape_keeps_an_object_whole(model, size):
 def test_a_wide_shape_keeps_the_tips_of_the_horns(model):
     scene = model.open("horns")
     usual = cameras(model, "horns", frames=4, size=168)
-    top = scene.field.surface(usual[1])[0][3:42].reshape(-1, 3)  # below the pipes on the ceiling
+    top = scene.field.surface(usual[1])[0][3:42].reshape(-1, 3)
     depths = usual[1].project(top)[1]
     horns = top[depths < 1.3 * np.quantile(depths, 0.02)]
     assert usual[1].project(horns)[0][:, 1].min() < 0.125 * usual[1].height  # a central crop would cut them
     for camera in cameras(model, "horns", frames=4, size=(160, 90)):
-        assert camera.project(horns)[0][:, 1].min() > -1
+        assert np.quantile(camera.project(horns)[0][:, 1], 0.01) > 0  # a few of those points are on a pipe

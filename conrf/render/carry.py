@@ -37,8 +37,8 @@ U, V, KEY, WEIGHT, COLUMN, ROW, COLUMN_PHASE, ROW_PHASE, SUMS, ALPHA, OPACITY = 
 
 
 def _filters() -> np.ndarray:
-    """[SOFTNESSES, PHASES, 4]: from Keys' cubic, a little sharper than Catmull-Rom, to a tent four texels wide."""
-    x, a = np.abs((np.arange(PHASES)[:, None] + 0.5) / PHASES - np.arange(-1, 3)), -0.65
+    """[SOFTNESSES, PHASES, 4]: from Keys' cubic, sharper than Catmull-Rom, to a tent four texels wide."""
+    x, a = np.abs((np.arange(PHASES)[:, None] + 0.5) / PHASES - np.arange(-1, 3)), -0.85
     sharp = np.where(x < 1, ((a + 2) * x - a - 3) * x * x + 1, a * (((x - 5) * x + 8) * x - 4))
     return np.linspace(sharp, (2 - x) / 4, SOFTNESSES).astype(f)
 

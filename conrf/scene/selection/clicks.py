@@ -134,4 +134,5 @@ def _distorted(camera: Camera) -> np.ndarray:
     x, y, (k1, k2, p1, p2, k3) = (columns - camera.cx) / camera.fx, (rows - camera.cy) / camera.fy, camera.distortion
     r2 = x * x + y * y
     gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3)) + 2 * (p1 * y + p2 * x)
-    return np.stack([(y * gain + p1 * r2) * camera.fy + camera.cy, (x * gain + p2 * r2) * camera.fx + camera.cx]) - 0.5
+    moved = (y * gain + p1 * r2) * camera.fy + camera.cy, (x * gain + p2 * r2) * camera.fx + camera.cx
+    return np.array(moved, np.float32) - 0.5

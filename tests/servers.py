@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -82,9 +83,11 @@ def app_process(arguments, folder, cwd=None, **env):
     (folder / "tmp").mkdir()
     env = os.environ | {"GRADIO_SERVER_PORT": str(port), "TMPDIR": str(folder / "tmp"), "PYTHONUNBUFFERED": "1"} | env
     with log.open("w") as stream:
+        before = signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job would pass on its deafness
         process = subprocess.Popen(
             [sys.executable, *arguments], cwd=cwd or folder, env=env, stdout=stream, stderr=stream
         )
+        signal.signal(signal.SIGINT, before)
     try:
         wait_for(lambda: "Running on" in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()

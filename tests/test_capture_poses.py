@@ -73,11 +73,13 @@ def test_mixed_photos_are_posed_once_and_the_rest_are_named(scene, monkeypatch):
     assert (posed(scene).photos[3].camera.pose == capture.photos[3].camera.pose).all()
 
 
-def test_a_video_is_posed(tmp_path):
+def test_a_video_is_posed_and_no_log_is_left(tmp_path, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(temporary := tmp_path_factory.mktemp("temporary")))
     cameras = arc(38, 128, 96, degrees=70)  # enough that only chosen pairs are matched
     capture = posed(write_video(tmp_path / "-clip 1%d.mp4", [photograph(camera) for camera in cameras]))
     assert capture.format == "video"
     assert_alike(capture.photos, cameras)
+    assert not list(temporary.iterdir())
 
 
 @pytest.mark.parametrize("pictures", [PICTURES[:1], BLANK * 8])

@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 import subprocess
 import sys
 import tempfile
@@ -200,8 +201,9 @@ def _run_sfm(folder: Path) -> None:
     """Run sfm.py in `folder`, and show its progress. An exception, such as a cancel, kills it."""
     # As a script, since importing it through the package would load torch; -P keeps its neighbours off the path.
     command = [sys.executable, "-P", str(Path(__file__).absolute().with_name("sfm.py"))]
+    env = os.environ | dict.fromkeys(("TMPDIR", "TMP"), str(folder.absolute()))  # importing pycolmap opens a log there
     with tempfile.TemporaryFile() as log:
-        with subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE, stderr=log, text=True) as process:
+        with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, stderr=log, text=True) as process:
             try:
                 lines = (line.split("\t") for line in process.stdout or () if "\t" in line)
                 for label, reports in groupby(lines, lambda parts: parts[0]):

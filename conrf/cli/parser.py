@@ -33,6 +33,7 @@ def run() -> NoReturn:
     """The whole process."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that partial files are removed
     gc.set_threshold(2_000_000)  # importing torch and its kin makes many objects and little garbage
+    sys.setswitchinterval(2e-4)  # so that an import does not hold up the threads that trace the scene meanwhile
     status = main()
     atexit._run_exitfuncs()
     sys.stdout.flush()

@@ -9,11 +9,13 @@ from PIL import Image
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
-from conrf import InputError, Style
+from conrf import InputError, Painting, Style
 from conrf.io.tensors import pack, read_tensors, unpack, write_tensors
 from conrf.scene.file import Scene
 
-FORMATS = Path(__file__).with_name("formats")  # written by release 0.1.0, and never to be rewritten
+FORMATS = Path(__file__).with_name(
+    "formats"
+)  # each written by the release that brought its format, and never to be rewritten
 SCENE, STYLE = FORMATS / "scene-1.safetensors", FORMATS / "style-1.safetensors"
 ARRAYS = {"a": np.arange(6, dtype=np.float32).reshape(2, 3).T, "b": np.array(True), "c": np.zeros(0, np.int8)}
 
@@ -82,3 +84,8 @@ def test_an_absurd_header_is_refused(tmp_path, part, name, value):
     save_file(load_file(SCENE), tmp_path / "a.safetensors", {"conrf": json.dumps(details)})
     with pytest.raises(InputError, match=r"a\.safetensors .*damaged"):
         Scene.load(tmp_path / "a.safetensors")
+
+
+def test_a_painting_of_format_1_shows_what_it_did(model):
+    [frame] = model.render(SCENE, Painting.load(FORMATS / "painting-1.safetensors"), view="004.png", size=48)
+    assert np.abs(frame.astype(int) - np.asarray(Image.open(FORMATS / "painting-1.png"))).mean() < 2
